@@ -1,0 +1,3 @@
+//! Measures Heddle beside stock YARN.
+
+fn main() {}

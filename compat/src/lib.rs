@@ -1,0 +1,1 @@
+//! Runs stock Hadoop and its workloads against the Heddle binary.

@@ -1,0 +1,1 @@
+//! The manager's deterministic core: applications, attempts, nodes and services.

@@ -1,0 +1,1 @@
+//! Reads Hadoop's XML configuration into typed settings.

@@ -1,0 +1,1 @@
+//! Starts, tracks, measures, limits and kills a family of processes.

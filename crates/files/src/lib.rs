@@ -1,0 +1,1 @@
+//! File systems that containers' resources and logs live on.

@@ -1,0 +1,1 @@
+//! Who may get in: listeners, callers and the guards of the web ports.

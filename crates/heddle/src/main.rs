@@ -1,0 +1,3 @@
+//! YARN and Slider in one binary.
+
+fn main() {}

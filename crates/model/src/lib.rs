@@ -1,0 +1,1 @@
+//! Ids, resources, states, settings and records shared by all of Heddle.

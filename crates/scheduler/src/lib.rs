@@ -1,0 +1,1 @@
+//! The capacity scheduler: queues, limits, placement, preemption and reasons.

@@ -1,0 +1,1 @@
+//! Drives the cluster core in simulated time, with faults.

@@ -1,0 +1,1 @@
+//! Hadoop's messages, RPC, SASL and tokens.
