@@ -1,1 +1,36 @@
 //! Ids, resources, states, settings and records shared by all of Heddle.
+//!
+//! Everything here is plain data: no I/O, no clock and no knowledge of wire formats.
+
+mod access;
+mod ask;
+mod container;
+mod ids;
+mod launch;
+mod master;
+mod record;
+mod refusal;
+mod report;
+mod resource;
+mod secret;
+pub mod service;
+mod state;
+mod submission;
+mod time;
+mod tracker;
+
+pub use access::*;
+pub use ask::*;
+pub use container::*;
+pub use ids::*;
+pub use launch::*;
+pub use master::*;
+pub use record::*;
+pub use refusal::*;
+pub use report::*;
+pub use resource::*;
+pub use secret::*;
+pub use state::*;
+pub use submission::*;
+pub use time::*;
+pub use tracker::*;

@@ -1,0 +1,96 @@
+//! What the manager tells readers. Reports are immutable and shared.
+
+use std::sync::Arc;
+
+use crate::{
+    ApplicationRecord, Consumed, ContainerState, ExitStatus, Grant, Health, LogAggregationStatus, NodeId, NodeState,
+    Resource, Timestamp, Usage,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ApplicationReport {
+    pub record: Arc<ApplicationRecord>,
+    /// From 0 to 1.
+    pub progress: f32,
+    /// Why it waits, or how it ended.
+    pub diagnostics: String,
+    pub usage: ApplicationUsage,
+    pub log_aggregation: LogAggregationStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ApplicationUsage {
+    pub used: Resource,
+    pub used_containers: u32,
+    pub reserved: Resource,
+    pub reserved_containers: u32,
+    pub pending: Resource,
+    pub pending_containers: u64,
+    pub queue_percentage: f32,
+    pub cluster_percentage: f32,
+    /// Up to `measured_at`; `used` has been held since.
+    pub consumed: Consumed,
+    pub measured_at: Timestamp,
+}
+
+impl ApplicationUsage {
+    pub fn consumed_at(&self, now: Timestamp) -> Consumed {
+        let seconds = now.since(self.measured_at).as_secs();
+        Consumed {
+            memory_mb_seconds: self.consumed.memory_mb_seconds + self.used.memory_mb * seconds,
+            vcore_seconds: self.consumed.vcore_seconds + self.used.vcores * seconds,
+            ..self.consumed
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ContainerReport {
+    pub grant: Grant,
+    pub user: Arc<str>,
+    pub state: ContainerState,
+    pub finished_at: Option<Timestamp>,
+    pub exit_status: Option<ExitStatus>,
+    pub diagnostics: String,
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeReport {
+    pub id: NodeId,
+    pub http_port: u16,
+    pub rack: Arc<str>,
+    /// `None` is the default partition.
+    pub partition: Option<Arc<str>>,
+    pub version: Arc<str>,
+    pub state: NodeState,
+    pub health: Health,
+    pub capacity: Resource,
+    /// Includes room that is still draining.
+    pub used: Resource,
+    pub reserved: Resource,
+    pub containers: u32,
+    pub containers_usage: Option<Usage>,
+    pub machine_usage: Option<Usage>,
+    /// When a draining node will be decommissioned, whatever it still runs.
+    pub drain_deadline: Option<Timestamp>,
+}
+
+impl NodeReport {
+    /// `host:port`, without a scheme.
+    pub fn http_address(&self) -> String {
+        format!("{}:{}", self.id.host, self.http_port)
+    }
+}
+
+/// Counts since the manager started. Gauges are not here: they are derived from the other reports.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    pub applications_submitted: u64,
+    pub applications_finished: u64,
+    pub applications_failed: u64,
+    pub applications_killed: u64,
+    pub containers_granted: u64,
+    pub containers_ended: u64,
+    pub containers_preempted: u64,
+}

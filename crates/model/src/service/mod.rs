@@ -1,0 +1,5 @@
+//! Long-running services.
+
+mod extras;
+
+pub use extras::*;
