@@ -14,6 +14,7 @@ mod report;
 mod resource;
 mod secret;
 pub mod service;
+pub mod settings;
 mod state;
 mod submission;
 mod time;
