@@ -1,0 +1,103 @@
+//! Commands for the clients of a cluster: Heddle's own, Hadoop's and Spark's. Run them with [`crate::Run`].
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, bail};
+
+use crate::cluster::Cluster;
+use crate::site::Site;
+use crate::software::{Bundle, heddle_binary, java_home};
+
+/// Options that trade a JVM's peak speed for less CPU in a short life.
+pub(crate) const CHEAP_JAVA: [&str; 3] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"];
+
+impl Cluster {
+    /// The `heddle` binary, pointed at this cluster.
+    pub fn heddle(&self) -> Result<Command> {
+        let mut command = self.scratch.command(heddle_binary()?);
+        command.env("HADOOP_CONF_DIR", self.conf_folder());
+        Ok(command)
+    }
+
+    /// Writes a configuration folder for clients whose applications run on `jars`.
+    pub fn client_conf_folder(&self, jars: Bundle) -> Result<PathBuf> {
+        let folder = self.folder().join(format!("client-{}", jars.name()));
+        let mut particular = Site::default();
+        particular.yarn("yarn.application.classpath", format!("{},{}", folder.display(), jars.classpath()?));
+        self.site(&particular).write(&folder)?;
+        Ok(folder)
+    }
+
+    /// A Java main class from `jars`, pointed at this cluster. The cluster's `classes` folder is on the class path too.
+    pub fn java(&self, jars: Bundle, class: &str) -> Result<Command> {
+        let conf = self.client_conf_folder(jars)?;
+        let mut command = self.scratch.command(java_home()?.join("bin/java"));
+        command.args(CHEAP_JAVA).arg("-Xmx256m").env("HADOOP_CONF_DIR", &conf);
+        // Hadoop stages files under the user's home.
+        command.arg(format!("-Duser.home={}", self.folder().display()));
+        command.arg(format!("-Djava.io.tmpdir={}/tmp", self.folder().display()));
+        command.arg("-cp").arg(format!("{}:classes:{}", conf.display(), jars.classpath()?)).arg(class);
+        Ok(command)
+    }
+
+    /// What Hadoop's `yarn` script, which its jars lack, runs for `words`, such as `application -list`.
+    pub fn yarn(&self, words: &str) -> Result<Command> {
+        let words: Vec<_> = words.split_whitespace().collect();
+        let (class, arguments) = match words.as_slice() {
+            ["app" | "application" | "applicationattempt" | "container", ..] => ("ApplicationCLI", words.as_slice()),
+            ["cluster", rest @ ..] => ("ClusterCLI", rest),
+            ["logs", rest @ ..] => ("LogsCLI", rest),
+            ["node", rest @ ..] => ("NodeCLI", rest),
+            ["queue", rest @ ..] => ("QueueCLI", rest),
+            ["rmadmin", rest @ ..] => ("RMAdminCLI", rest),
+            other => bail!("`yarn` has no command {other:?}"),
+        };
+        let mut command = self.java(Bundle::Hadoop, &format!("org.apache.hadoop.yarn.client.cli.{class}"))?;
+        command.args(arguments);
+        Ok(command)
+    }
+
+    /// Hadoop's distributed shell, to run `shell_command` in `containers` containers of 128 MB, under a master of 512 MB.
+    pub fn distributed_shell(&self, name: &str, containers: usize, shell_command: &str) -> Result<Command> {
+        let jars = Bundle::HadoopExamples;
+        let mut command = self.java(jars, "org.apache.hadoop.yarn.applications.distributedshell.Client")?;
+        command.arg("-jar").arg(jars.folder()?.join("hadoop-yarn-applications-distributedshell-3.4.2.jar"));
+        command.args(["-appname", name, "-shell_command", shell_command, "-num_containers", &containers.to_string()]);
+        command.args(["-master_memory", "512", "-container_memory", "128"]);
+        Ok(command)
+    }
+
+    /// `spark-submit --master yarn` with small, cheap JVMs on loopback. Without `--conf spark.yarn.jars=...` (see
+    /// [`Cluster::local_spark_jars`]) it uploads all of Spark's jars.
+    pub fn spark_submit(&self) -> Result<Command> {
+        let home = Bundle::Spark.folder()?.join("pyspark");
+        let conf = self.folder().join("client-spark");
+        self.site(&Site::default()).write(&conf)?;
+        let mut command = self.scratch.command(home.join("bin/spark-submit"));
+        command.env("SPARK_HOME", &home).env("HADOOP_CONF_DIR", conf).env("JAVA_HOME", java_home()?);
+        command.env("SPARK_LOCAL_IP", "127.0.0.1").env("PYSPARK_PYTHON", "python3").args(["--master", "yarn"]);
+        let (cheap, folder) = (CHEAP_JAVA.join(" "), self.folder().display());
+        command.env("SPARK_SUBMIT_OPTS", format!("{cheap} -Djava.io.tmpdir={folder}/tmp"));
+        for role in ["driver", "executor", "yarn.am"] {
+            command.arg("--conf").arg(format!("spark.{role}.memory=512m"));
+            command.arg("--conf").arg(format!("spark.{role}.extraJavaOptions={cheap}"));
+        }
+        for setting in [
+            "spark.executorEnv.SPARK_LOCAL_IP=127.0.0.1",
+            "spark.yarn.appMasterEnv.SPARK_LOCAL_IP=127.0.0.1",
+            "spark.driver.host=127.0.0.1",
+            "spark.ui.enabled=false",
+            "spark.yarn.am.waitTime=400s",
+            &format!("spark.yarn.stagingDir=file://{folder}"),
+        ] {
+            command.args(["--conf", setting]);
+        }
+        Ok(command)
+    }
+
+    /// The arguments that make [`Cluster::spark_submit`] use Spark's jars where they are.
+    pub fn local_spark_jars() -> Result<[String; 2]> {
+        Ok(["--conf".to_owned(), format!("spark.yarn.jars=local:{}/pyspark/jars/*", Bundle::Spark.folder()?.display())])
+    }
+}

@@ -1,0 +1,51 @@
+//! Loopback ports that stay free until their daemon binds them, and while it restarts.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::{Context, Result};
+
+/// Below the ports that the kernel gives to outgoing connections, and above those of Hadoop and Spark.
+const CANDIDATES: Range<u32> = 20_000..32_000;
+
+/// A claim on a TCP port of 127.0.0.1, shown as `127.0.0.1:PORT`.
+#[derive(Debug)]
+pub struct Port {
+    number: u16,
+    /// Holding the UDP port of the same number keeps other test processes away, and leaves the TCP port free.
+    _claim: UdpSocket,
+}
+
+impl Port {
+    pub fn free() -> Result<Self> {
+        static TRIED: AtomicU32 = AtomicU32::new(0);
+        let count = CANDIDATES.end - CANDIDATES.start;
+        let first = std::process::id().wrapping_mul(997) % count;
+        CANDIDATES
+            .filter_map(|_| {
+                u16::try_from(CANDIDATES.start + (first + TRIED.fetch_add(1, Ordering::Relaxed)) % count).ok()
+            })
+            .find_map(|number| {
+                let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+                TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+                Some(Self { number, _claim: claim })
+            })
+            .context("no loopback port is free")
+    }
+
+    pub fn number(&self) -> u16 {
+        self.number
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.number).into()
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address().fmt(formatter)
+    }
+}

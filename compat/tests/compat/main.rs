@@ -1,0 +1,3 @@
+//! Stock Hadoop and its workloads against the built binary.
+
+mod harness;
