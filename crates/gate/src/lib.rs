@@ -1,1 +1,79 @@
 //! Who may get in: listeners, callers and the guards of the web ports.
+//!
+//! Both daemons open every listener and admit every caller through one [`Gate`], so that the rules in
+//! `docs/security.md` are written once. Tokens are not checked here: a connection that has proved one skips
+//! [`Gate::admit`] and takes its [`Caller`](heddle_model::Caller) from [`Gate::caller`].
+
+mod accounts;
+mod admission;
+mod listen;
+mod owner;
+mod secret;
+mod web;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use heddle_model::settings::AccessSettings;
+
+use crate::accounts::Accounts;
+pub use crate::admission::Port;
+pub use crate::listen::BindError;
+pub use crate::owner::Peer;
+pub use crate::secret::SecretError;
+pub use crate::web::{Body, PROXY_MARK, Parameters, Segments, WebError, install_log_control};
+
+/// A daemon's doorkeeper. Clones share their state.
+#[derive(Clone)]
+pub struct Gate(Arc<Shared>);
+
+struct Shared {
+    settings: RwLock<Arc<AccessSettings>>,
+    secret: Option<Vec<u8>>,
+    accounts: Accounts,
+    /// Lower case. What the web ports answer to, besides addresses and `heddle.web.host-names`.
+    host_names: RwLock<BTreeSet<String>>,
+}
+
+impl Gate {
+    /// Reads the cluster secret, if the settings name one.
+    pub fn new(settings: &AccessSettings) -> Result<Gate, SecretError> {
+        let gate = Gate(Arc::new(Shared {
+            settings: RwLock::new(Arc::new(settings.clone())),
+            secret: settings.cluster_secret_file.as_deref().map(secret::read).transpose()?,
+            accounts: Accounts::default(),
+            host_names: RwLock::default(),
+        }));
+        gate.answer_to("localhost");
+        if let Ok(name) = nix::unistd::gethostname() {
+            gate.answer_to(&name.to_string_lossy());
+        }
+        Ok(gate)
+    }
+
+    /// Applies new settings to later calls, and forgets users' groups. The secret stays as it was read at the start.
+    pub fn refresh(&self, settings: &AccessSettings) {
+        let mut current = self.0.settings.write().unwrap_or_else(PoisonError::into_inner);
+        *current = Arc::new(AccessSettings { shared_account: current.shared_account, ..settings.clone() });
+        self.0.accounts.forget();
+    }
+
+    /// The content of `heddle.cluster-secret-file`.
+    pub fn cluster_secret(&self) -> Option<&[u8]> {
+        self.0.secret.as_deref()
+    }
+
+    /// Lets the web ports answer to a name that the daemon gives out but does not bind.
+    pub fn answer_to(&self, host: &str) {
+        self.0.host_names.write().unwrap_or_else(PoisonError::into_inner).insert(host.to_ascii_lowercase());
+    }
+
+    fn answers_to(&self, host: &str) -> bool {
+        self.0.host_names.read().unwrap_or_else(PoisonError::into_inner).contains(&host.to_ascii_lowercase())
+            || self.settings().web_host_names.iter().any(|name| name.eq_ignore_ascii_case(host))
+    }
+
+    fn settings(&self) -> Arc<AccessSettings> {
+        self.0.settings.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}

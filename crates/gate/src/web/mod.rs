@@ -1,0 +1,154 @@
+//! Serving HTTP. Every request passes the guards before a handler sees it, and carries its
+//! [`Caller`](heddle_model::Caller) as an extension.
+
+mod error;
+mod extract;
+mod guards;
+mod log_level;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use heddle_model::RefusalKind;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tower_service::Service;
+
+pub use self::error::WebError;
+pub use self::extract::{Body, Parameters, Segments};
+pub use self::guards::PROXY_MARK;
+pub use self::log_level::install_log_control;
+use crate::admission::Evidence;
+use crate::{Gate, Peer};
+
+const MOST_CONNECTIONS: usize = 4096;
+/// Callers that can only be refused have an allowance of their own, so that they cannot crowd out the others.
+const MOST_STRANGERS: usize = 64;
+const MOST_HEADER_BYTES: usize = 64 * 1024;
+/// How long a client may take over its headers or body, stay idle, or leave a reply unread.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Whose content a port serves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Heddle,
+    Applications,
+}
+
+#[derive(Clone)]
+struct Site {
+    gate: Gate,
+    router: Router,
+    content: Content,
+    admitted: Arc<Semaphore>,
+    strangers: Arc<Semaphore>,
+}
+
+impl Gate {
+    /// Serves a daemon's REST API and pages, and `/logLevel`, until `stop` is cancelled.
+    pub async fn serve(&self, listener: TcpListener, router: Router, stop: CancellationToken) {
+        let router = router
+            .merge(log_level::router(self.clone()))
+            .fallback(|uri: Uri| async move {
+                WebError::from(RefusalKind::NotFound.because(format!("nothing is served at {}", uri.path())))
+            })
+            .method_not_allowed_fallback(|method: Method, uri: Uri| async move {
+                WebError::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
+            });
+        self.accept(listener, router, Content::Heddle, stop).await;
+    }
+
+    /// Serves applications' own pages, which bring their own scripts and policies, until `stop` is cancelled.
+    pub async fn serve_applications(&self, listener: TcpListener, router: Router, stop: CancellationToken) {
+        self.accept(listener, router, Content::Applications, stop).await;
+    }
+
+    async fn accept(&self, listener: TcpListener, router: Router, content: Content, stop: CancellationToken) {
+        let site = Site {
+            gate: self.clone(),
+            router: router.layer(DefaultBodyLimit::disable()).with_state(()),
+            content,
+            admitted: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+            strangers: Arc::new(Semaphore::new(MOST_STRANGERS)),
+        };
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                () = stop.cancelled() => return connections.shutdown().await,
+                Some(_) = connections.join_next() => {}
+                accepted = listener.accept() => match accepted {
+                    Ok((stream, _)) => drop(connections.spawn(site.clone().converse(stream))),
+                    Err(error) => {
+                        // Usually the limit on open files, which only time relieves.
+                        tracing::warn!(%error, "cannot accept a web connection");
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                },
+            }
+        }
+    }
+}
+
+impl Site {
+    async fn converse(self, stream: TcpStream) -> std::io::Result<()> {
+        let peer = Peer::of(&stream)?;
+        let evidence = Evidence { address: peer.address(), owner: peer.owner().await };
+        let allowance = if self.gate.could_admit(evidence) { &self.admitted } else { &self.strangers };
+        let Ok(_place) = allowance.try_acquire() else {
+            let reply = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\n\r\ntoo many connections\n";
+            return tokio::io::AsyncWriteExt::write_all(&mut { stream }, reply).await;
+        };
+        stream.set_nodelay(true)?;
+        rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
+        #[cfg(target_os = "linux")]
+        rustix::net::sockopt::set_tcp_user_timeout(&stream, PATIENCE.as_millis() as u32)?;
+        let service = hyper::service::service_fn(|request: Request<_>| async {
+            Ok::<_, Infallible>(self.answer(request.map(axum::body::Body::new), peer, evidence).await)
+        });
+        hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(PATIENCE)
+            .max_header_size(MOST_HEADER_BYTES)
+            .serve_connection(TokioIo::new(stream), service)
+            .await
+            .map_err(std::io::Error::other)
+    }
+
+    async fn answer(&self, mut request: Request, peer: Peer, evidence: Evidence) -> Response {
+        request.extensions_mut().insert(peer);
+        if self.content == Content::Heddle {
+            drop_trailing_slash(request.uri_mut());
+        }
+        let mut response = match guards::pass(&self.gate, request, evidence).await {
+            Ok(request) => self.router.clone().call(request).await.into_response(),
+            Err(error) => error.into_response(),
+        };
+        if self.content == Content::Heddle {
+            // Logs and diagnostics are users' text: a browser must never run them, nor show them inside another site.
+            let policy = "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
+            let headers = response.headers_mut();
+            headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(policy));
+            headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+            headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
+            headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
+        }
+        response
+    }
+}
+
+/// YARN's REST API takes `/ws/v1/cluster/apps/` for `/ws/v1/cluster/apps`, and scripts rely on it.
+fn drop_trailing_slash(uri: &mut Uri) {
+    if let Some(path) = uri.path().strip_suffix('/').filter(|path| path.starts_with("/ws/"))
+        && let Ok(shorter) = format!("{path}?{}", uri.query().unwrap_or_default()).parse()
+    {
+        *uri = shorter;
+    }
+}
