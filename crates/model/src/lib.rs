@@ -8,6 +8,7 @@ mod container;
 mod ids;
 mod launch;
 mod master;
+pub mod queue;
 mod record;
 mod refusal;
 mod report;
