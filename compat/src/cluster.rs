@@ -115,6 +115,12 @@ impl Cluster {
         self.write_settings()
     }
 
+    /// Changes one node's settings on disk.
+    pub fn configure_node(&mut self, index: usize, change: impl FnOnce(&mut Site) -> &mut Site) -> Result<()> {
+        change(&mut self.plan.nodes[index].1);
+        self.write_settings()
+    }
+
     /// The settings that all daemons and clients share, with `particular` between the harness's and the test's.
     pub(crate) fn site(&self, particular: &Site) -> Site {
         let mut site = base_site(self.folder(), &self.ports, !self.plan.site.has_queues());
