@@ -1,1 +1,13 @@
 //! REST types and their client.
+//!
+//! [`cluster`] and [`node`] have the exact JSON shapes of YARN's `/ws/v1` APIs, quirks included, since scripts depend
+//! on them. [`own`] has the endpoints that YARN lacks.
+
+mod client;
+pub mod cluster;
+pub mod node;
+pub mod own;
+mod shapes;
+
+pub use client::{Client, ClientError, Method, escaped};
+pub use shapes::{Entries, Entry, ResourceInfo, Versions, YARN_VERSION, calendar_time};

@@ -1,0 +1,201 @@
+//! A blocking client for either daemon's web port.
+
+use std::io::{BufReader, Read};
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_model::ContainerId;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+pub use ureq::http::Method;
+use ureq::http::{Request, Response};
+
+use crate::node::RawLogQuery;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For the whole of a call that is not a stream.
+const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+const LONGEST_ERROR_BYTES: u64 = 64 * 1024;
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("cannot reach {address} (from {origin}): {cause}")]
+    Unreachable { address: Arc<str>, origin: Arc<str>, cause: String },
+    /// The daemon's own words.
+    #[error("{message}")]
+    Refused { status: u16, message: String },
+    #[error("{address} (from {origin}) does not answer {path} as Heddle does: {cause}")]
+    Unexpected { address: Arc<str>, origin: Arc<str>, path: String, cause: String },
+}
+
+impl ClientError {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused { status: 404, .. })
+    }
+}
+
+/// Clones share their kept-alive connections.
+#[derive(Clone)]
+pub struct Client {
+    agent: ureq::Agent,
+    address: Arc<str>,
+    origin: Arc<str>,
+    user: Option<Arc<str>>,
+}
+
+impl Client {
+    /// Calls `address` (`host:port`) as `$HADOOP_USER_NAME`, or else as this process's account. `origin` tells the
+    /// reader of an error where the address came from.
+    pub fn new(address: &str, origin: &str) -> Self {
+        let settings = ureq::Agent::config_builder()
+            // A proxy that is meant for the internet cannot reach a cluster, and would hide who is calling.
+            .proxy(None)
+            .http_status_as_error(false)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .user_agent(concat!("heddle/", env!("CARGO_PKG_VERSION")))
+            .accept("application/json, */*;q=0.5");
+        let account = || Some(nix::unistd::User::from_uid(nix::unistd::Uid::effective()).ok()??.name);
+        let user = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty()).or_else(account);
+        Self {
+            agent: settings.build().into(),
+            address: address.into(),
+            origin: origin.into(),
+            user: user.map(Arc::from),
+        }
+    }
+
+    /// A client for the node whose web port the manager gave as `address`.
+    pub fn node(&self, address: &str) -> Self {
+        let address = address.trim_start_matches("http://").into();
+        Self { address, origin: "the manager's list of nodes".into(), ..self.clone() }
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// `path` may carry a query. Users' text in it must be [`escaped`].
+    pub fn get<Reply: DeserializeOwned>(&self, path: &str) -> Result<Reply, ClientError> {
+        self.read(path, self.exchange(Method::GET, path, Vec::new(), Some(CALL_TIMEOUT))?)
+    }
+
+    /// Sends `body` as JSON. An empty reply reads as `()`.
+    pub fn send<Reply: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<Reply, ClientError> {
+        let body = serde_json::to_vec(body).expect("request types have only text for keys");
+        self.read(path, self.exchange(method, path, body, Some(CALL_TIMEOUT))?)
+    }
+
+    /// The body of a GET as it arrives, for however long it takes.
+    pub fn stream(&self, path: &str) -> Result<impl Read + Send + use<>, ClientError> {
+        Ok(self.exchange(Method::GET, path, Vec::new(), None)?.into_body().into_reader())
+    }
+
+    /// On a node: the bytes of one of a container's logs.
+    pub fn log(
+        &self,
+        container: ContainerId,
+        file: &str,
+        RawLogQuery { offset, follow }: RawLogQuery,
+    ) -> Result<impl Read + Send + use<>, ClientError> {
+        self.stream(&format!(
+            "/ws/v1/node/containers/{container}/logs/{}/raw?offset={offset}&follow={follow}",
+            escaped(file)
+        ))
+    }
+
+    fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        body: Vec<u8>,
+        timeout: Option<Duration>,
+    ) -> Result<Response<ureq::Body>, ClientError> {
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let claim = self.user.as_ref().map(|user| format!("{separator}user.name={}", escaped(user)));
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("http://{}{path}{}", self.address, claim.unwrap_or_default()))
+            .header("content-type", "application/json");
+        let request = request.body(body).map_err(|error| self.unreachable(&error))?;
+        let request = self.agent.configure_request(request).timeout_global(timeout).build();
+        let mut response = self.agent.run(request).map_err(|error| self.unreachable(&error.into_io()))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let details = response.body_mut().with_config().limit(LONGEST_ERROR_BYTES).read_json::<Value>();
+        let details = details.unwrap_or_default();
+        // The second form is that of YARN's services API.
+        match details["RemoteException"]["message"].as_str().or(details["diagnostics"].as_str()) {
+            Some(message) => Err(ClientError::Refused { status: status.as_u16(), message: message.to_owned() }),
+            None => Err(self.unexpected(path, &status)),
+        }
+    }
+
+    fn read<Reply: DeserializeOwned>(&self, path: &str, response: Response<ureq::Body>) -> Result<Reply, ClientError> {
+        let parsed = match response.body().content_length() == Some(0) || response.status() == 204 {
+            true => Reply::deserialize(Value::Null),
+            false => serde_json::from_reader(BufReader::new(response.into_body().into_reader())),
+        };
+        parsed.map_err(|error| if error.is_io() { self.unreachable(&error) } else { self.unexpected(path, &error) })
+    }
+
+    fn unreachable(&self, cause: &dyn ToString) -> ClientError {
+        ClientError::Unreachable {
+            address: self.address.clone(),
+            origin: self.origin.clone(),
+            cause: cause.to_string(),
+        }
+    }
+
+    fn unexpected(&self, path: &str, cause: &dyn ToString) -> ClientError {
+        let (address, origin) = (self.address.clone(), self.origin.clone());
+        ClientError::Unexpected { address, origin, path: path.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// `text` as one segment of a path, or one value of a query.
+pub fn escaped(text: &str) -> impl std::fmt::Display {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, RESERVED)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// What a client makes of one canned reply.
+    fn outcome(status: &str, body: &str) -> Result<Value, String> {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let client = Client::new(&listener.local_addr().unwrap().to_string(), "some.key at site.xml:3");
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let (mut stream, _) = listener.accept().unwrap();
+                BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+                write!(stream, "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+            });
+            client.get("/ws").map_err(|error| error.to_string())
+        })
+    }
+
+    #[test]
+    fn a_refusal_is_the_daemons_words_and_another_server_is_named() {
+        assert_eq!(outcome("202 Accepted", ""), Ok(Value::Null));
+        assert_eq!(outcome("404 Not Found", r#"{"RemoteException":{"message":"no such"}}"#), Err("no such".to_owned()));
+        for (status, body) in [("200 OK", "<html>"), ("502 Bad Gateway", "")] {
+            let message = outcome(status, body).unwrap_err();
+            assert!(message.contains("(from some.key at site.xml:3) does not answer /ws"), "{message}");
+        }
+    }
+}

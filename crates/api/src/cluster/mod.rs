@@ -1,0 +1,17 @@
+//! `/ws/v1/cluster`. Each `...Reply` is a whole body.
+
+mod application;
+mod attempt;
+mod labels;
+mod node;
+mod queue;
+mod submission;
+mod summary;
+
+pub use application::*;
+pub use attempt::*;
+pub use labels::*;
+pub use node::*;
+pub use queue::*;
+pub use submission::*;
+pub use summary::*;

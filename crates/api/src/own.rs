@@ -1,0 +1,54 @@
+//! `/heddle/v1`: what YARN's API cannot say.
+
+use heddle_model::queue::{PartitionReport, QueueReport, Reason};
+use heddle_model::{ApplicationId, ApplicationState};
+use serde::{Deserialize, Serialize};
+
+/// `/heddle/v1/apps/{id}/why`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Explanation {
+    pub id: ApplicationId,
+    pub state: ApplicationState,
+    pub diagnostics: String,
+    /// Empty when nothing waits.
+    pub reasons: Vec<ExplainedReason>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExplainedReason {
+    pub text: String,
+    /// The setting that binds, if one does.
+    pub key: Option<String>,
+    #[serde(flatten)]
+    pub reason: Reason,
+}
+
+impl From<Reason> for ExplainedReason {
+    fn from(reason: Reason) -> Self {
+        Self { text: reason.to_string(), key: reason.key(), reason }
+    }
+}
+
+/// `/heddle/v1/queues`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queues {
+    pub partitions: Vec<PartitionReport>,
+    /// Each parent before its children.
+    pub queues: Vec<QueueReport>,
+}
+
+/// `/heddle/v1/apps/{id}/logs`: where an application's logs are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogPlaces {
+    pub state: ApplicationState,
+    pub user: String,
+    /// The web addresses of the nodes on which it has had containers.
+    pub nodes: Vec<String>,
+}
+
+/// `/heddle/v1/apps/find?text=`: the applications that have this name, or whose id ends so. Oldest first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Found {
+    pub by_id: Vec<ApplicationId>,
+    pub by_name: Vec<(ApplicationId, ApplicationState)>,
+}
