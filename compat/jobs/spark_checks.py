@@ -7,9 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from pyspark import SparkContext
-
 import primes
+from pyspark import SparkContext
 
 
 def main() -> None:
