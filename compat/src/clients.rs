@@ -1,4 +1,4 @@
-//! Commands for the clients of a cluster: Heddle's own, Hadoop's and Spark's. Run them with [`crate::Run`].
+//! Commands for the clients of a cluster: Heddle's own, Hadoop's, Spark's and Flink's. Run them with [`crate::Run`].
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,8 +6,9 @@ use std::process::Command;
 use anyhow::{Result, bail};
 
 use crate::cluster::Cluster;
+use crate::run::Run;
 use crate::site::Site;
-use crate::software::{Bundle, heddle_binary, java_home};
+use crate::software::{Bundle, heddle_binary, java_home, repository};
 
 /// Options that trade a JVM's peak speed for less CPU in a short life.
 pub(crate) const CHEAP_JAVA: [&str; 3] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"];
@@ -38,6 +39,41 @@ impl Cluster {
         command.arg(format!("-Duser.home={}", self.folder().display()));
         command.arg(format!("-Djava.io.tmpdir={}/tmp", self.folder().display()));
         command.arg("-cp").arg(format!("{}:classes:{}", conf.display(), jars.classpath()?)).arg(class);
+        Ok(command)
+    }
+
+    /// Compiles a Java source file, named from the repository's root, into the cluster's `classes` folder.
+    pub fn compile(&self, jars: Bundle, source: &str) -> Result<()> {
+        let mut javac = self.scratch.command(java_home()?.join("bin/javac"));
+        javac.args(CHEAP_JAVA.map(|option| format!("-J{option}"))).args(["-proc:none", "-d", "classes", "-cp"]);
+        javac.arg(jars.classpath()?).arg(repository().join(source)).succeed().map(drop)
+    }
+
+    /// Flink's `bin/flink`, which its libraries lack, with small, cheap JVMs on loopback. It packs the cluster's
+    /// `classes` folder as `job.jar`.
+    pub fn flink(&self) -> Result<Command> {
+        self.scratch.command(java_home()?.join("bin/jar")).args(["cf", "job.jar", "-C", "classes", "."]).succeed()?;
+        let mut options = CHEAP_JAVA.to_vec();
+        options.extend(["--add-opens=java.base/java.lang=ALL-UNNAMED", "--add-opens=java.base/java.util=ALL-UNNAMED"]);
+        let particular = format!(
+            "env.java.opts.all: {}\nyarn.staging-directory: file://{}\n",
+            options.join(" "),
+            self.folder().display()
+        );
+        self.scratch.write("flink/config.yaml", particular + include_str!("flink.yaml"))?;
+
+        let (home, hadoop_conf) = (Bundle::Flink.folder()?.join("pyflink"), self.client_conf_folder(Bundle::Hadoop)?);
+        let mut command = self.scratch.command(java_home()?.join("bin/java"));
+        command.env("FLINK_LIB_DIR", home.join("lib")).env("FLINK_PLUGINS_DIR", home.join("plugins"));
+        command.env("FLINK_CONF_DIR", self.folder().join("flink")).env("HADOOP_CONF_DIR", &hadoop_conf);
+        command.args(options).arg(format!("-Djava.io.tmpdir={}/tmp", self.folder().display())).arg("-cp");
+        command.arg(format!(
+            "{}:{}:{}",
+            Bundle::Flink.classpath()?,
+            hadoop_conf.display(),
+            Bundle::Hadoop.classpath()?
+        ));
+        command.arg("org.apache.flink.client.cli.CliFrontend");
         Ok(command)
     }
 
@@ -98,6 +134,6 @@ impl Cluster {
 
     /// The arguments that make [`Cluster::spark_submit`] use Spark's jars where they are.
     pub fn local_spark_jars() -> Result<[String; 2]> {
-        Ok(["--conf".to_owned(), format!("spark.yarn.jars=local:{}/pyspark/jars/*", Bundle::Spark.folder()?.display())])
+        Ok(["--conf".to_owned(), format!("spark.yarn.jars=local:{}", Bundle::Spark.classpath()?)])
     }
 }

@@ -19,6 +19,8 @@ pub enum Bundle {
     Hadoop,
     /// The same for Hadoop 3.4.2, with distributed shell, YARN Services and the MapReduce examples.
     HadoopExamples,
+    /// A folder that holds `pyflink`, with Flink's `lib` and `plugins`.
+    Flink,
     /// HBase's jars.
     HBase,
     /// A folder that holds `pyspark`, which is a Spark home.
@@ -30,6 +32,7 @@ impl Bundle {
         match self {
             Self::Hadoop => "hadoop",
             Self::HadoopExamples => "hadoop-examples",
+            Self::Flink => "flink",
             Self::HBase => "hbase",
             Self::Spark => "spark",
         }
@@ -52,7 +55,12 @@ impl Bundle {
 
     /// A Java class path entry for all of the bundle's jars.
     pub fn classpath(self) -> Result<String> {
-        Ok(format!("{}/*", self.folder()?.display()))
+        let jars = match self {
+            Self::Flink => "pyflink/lib/*",
+            Self::Spark => "pyspark/jars/*",
+            Self::Hadoop | Self::HadoopExamples | Self::HBase => "*",
+        };
+        Ok(format!("{}/{jars}", self.folder()?.display()))
     }
 }
 

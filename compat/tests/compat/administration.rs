@@ -111,7 +111,7 @@ fn graceful_decommission_lets_a_running_job_finish() -> Result<()> {
     cluster.manager.spawn()?;
     cluster.nodes[1].daemon.spawn()?;
     cluster.wait_until_ready()?;
-    let (client, id) = start_waiting_job(&cluster, "draining")?;
+    let (client, id) = start_waiting_job(&cluster, "draining", 1)?;
 
     cluster.scratch.write("exclude", OTHER_HOST)?;
     yarn(&cluster, "rmadmin -refreshNodes -g 3600 -server")?;

@@ -7,22 +7,28 @@ use heddle_compat::{Cluster, Plan, Product, Run, Running, wait_for, wait_until};
 
 use crate::listing::{field, rows};
 
-/// Starts a job of one container that prints `started`, and ends when the cluster's file `release` exists.
-pub fn start_waiting_job(cluster: &Cluster, name: &str) -> Result<(Running, String)> {
+/// Starts a job whose containers print `started`, and end when the cluster's file `release` exists.
+pub fn start_waiting_job(cluster: &Cluster, name: &str, containers: usize) -> Result<(Running, String)> {
     let script = format!("echo started; until [ -e {}/release ]; do sleep 0.2; done", cluster.folder().display());
     let script = cluster.scratch.write("waiting.sh", script)?;
-    let mut client = cluster.distributed_shell(name, 1, &format!("sh {}", script.display()))?.start()?;
-    let id = wait_for("the job's container to start", || {
+    let mut client = cluster.distributed_shell(name, containers, &format!("sh {}", script.display()))?.start()?;
+    let id = wait_for("the job's containers to start", || {
         client.check_running()?;
-        Ok(cluster.find_application(name)?.filter(|id| cluster.container_logs(id, "stdout").contains("started")))
+        Ok(cluster
+            .find_application(name)?
+            .filter(|id| cluster.container_logs(id, "stdout").lines().count() == containers))
     })?;
     Ok((client, id))
 }
 
-#[test]
-fn runs_a_command_on_two_nodes() -> Result<()> {
-    let cluster = Plan::new(Product::under_test()).nodes(2).yarn("yarn.nodemanager.resource.memory-mb", 640).start()?;
-    // The master and one container fill a node, and no container ends before all four have started.
+/// Makes a node just large enough for the shell's master and one container.
+pub fn with_small_nodes(plan: Plan) -> Plan {
+    plan.yarn("yarn.nodemanager.resource.memory-mb", 640)
+}
+
+/// Runs a job that does not fit on one of the cluster's two small nodes.
+pub fn assert_runs_on_both_nodes(cluster: &Cluster) -> Result<()> {
+    // No container ends before all four have started.
     let script = format!(
         "cd {}; touch started-$CONTAINER_ID
         until [ $(ls started-* | wc -l) = 4 ]; do sleep 0.2; done
@@ -43,6 +49,11 @@ fn runs_a_command_on_two_nodes() -> Result<()> {
 }
 
 #[test]
+fn runs_a_command_on_two_nodes() -> Result<()> {
+    assert_runs_on_both_nodes(&with_small_nodes(Plan::new(Product::under_test()).nodes(2)).start()?)
+}
+
+#[test]
 fn a_failing_command_fails_the_job_with_its_exit_code() -> Result<()> {
     let cluster = Plan::new(Product::under_test()).start()?;
     let job = cluster.distributed_shell("failing", 1, "exit 7")?.finish()?;
@@ -57,7 +68,7 @@ fn a_failing_command_fails_the_job_with_its_exit_code() -> Result<()> {
 #[test]
 fn hadoops_commands_list_describe_and_kill_a_job() -> Result<()> {
     let cluster = Plan::new(Product::under_test()).start()?;
-    let (client, id) = start_waiting_job(&cluster, "waiting")?;
+    let (client, id) = start_waiting_job(&cluster, "waiting", 1)?;
     let yarn = |words: &str| Ok::<_, anyhow::Error>(cluster.yarn(words)?.succeed()?.stdout);
 
     let listing = yarn("application -list")?;
@@ -98,7 +109,7 @@ fn hadoops_commands_list_describe_and_kill_a_job() -> Result<()> {
 #[test]
 fn a_second_attempt_finishes_the_job_when_the_first_fails() -> Result<()> {
     let cluster = Plan::new(Product::under_test()).start()?;
-    let (client, id) = start_waiting_job(&cluster, "retried")?;
+    let (client, id) = start_waiting_job(&cluster, "retried", 1)?;
     let attempts = cluster.yarn(&format!("applicationattempt -list {id}"))?.succeed()?.stdout;
 
     cluster.yarn(&format!("applicationattempt -fail {}", rows(&attempts, "appattempt_")[0][0]))?.succeed()?;

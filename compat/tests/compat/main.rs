@@ -2,7 +2,9 @@
 
 mod administration;
 mod distributed_shell;
+mod flink;
 mod harness;
 mod listing;
+mod mixed;
 mod spark;
 mod startup;
