@@ -9,6 +9,7 @@ use super::format::{
     FLAG, Format, HOST, INTERVAL_MILLISECONDS, INTERVAL_SECONDS, LENGTH, MILLISECONDS, OPTIONAL_HOST, OPTIONAL_PATH,
     OPTIONAL_POSITIVE, OPTIONAL_TEXT, PORT, POSITIVE, SECONDS, SECONDS_OR_FOREVER, TEXT, optional,
 };
+use crate::queue::SchedulerSettings;
 use crate::{Resource, settings};
 
 /// An address that may leave out its port, as Hadoop's may.
@@ -96,6 +97,9 @@ settings! {
             SECONDS_OR_FOREVER("yarn.resourcemanager.nodemanager-graceful-decommission-timeout-secs", "3600"),
         /// Whether nodes may be put in labelled partitions.
         labels_enabled: bool = FLAG("yarn.node-labels.enabled", "false"),
+        /// The partition for masters of applications that name none.
+        default_master_label: Option<String> =
+            OPTIONAL_TEXT("yarn.resourcemanager.node-labels.am.default-node-label-expression", ""),
         /// Whether nodes' labels are set by `rmadmin` (`centralized`) or by each node (`distributed`).
         label_source: LabelSource = LABEL_SOURCE("yarn.node-labels.configuration-type", "centralized"),
     }
@@ -106,6 +110,8 @@ settings! {
         dns: DnsSettings,
     }
     derived {
+        /// The queues, from `capacity-scheduler.xml` and `resource-types.xml`.
+        scheduler: SchedulerSettings = SchedulerSettings::default(),
         /// The contents of the include and exclude files.
         hosts: HostLists = HostLists::default(),
         /// Sizes from `dynamic-resources.xml` that replace what nodes report, by `host:port`.
