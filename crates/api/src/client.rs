@@ -1,6 +1,6 @@
 //! A blocking client for either daemon's web port.
 
-use std::io::{BufReader, Read};
+use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -141,11 +141,10 @@ impl Client {
     }
 
     fn read<Reply: DeserializeOwned>(&self, path: &str, response: Response<ureq::Body>) -> Result<Reply, ClientError> {
-        let parsed = match response.body().content_length() == Some(0) || response.status() == 204 {
-            true => Reply::deserialize(Value::Null),
-            false => serde_json::from_reader(BufReader::new(response.into_body().into_reader())),
-        };
-        parsed.map_err(|error| if error.is_io() { self.unreachable(&error) } else { self.unexpected(path, &error) })
+        let mut body = Vec::new();
+        response.into_body().into_reader().read_to_end(&mut body).map_err(|error| self.unreachable(&error))?;
+        let parsed = if body.is_empty() { Reply::deserialize(Value::Null) } else { serde_json::from_slice(&body) };
+        parsed.map_err(|error| self.unexpected(path, &error))
     }
 
     fn unreachable(&self, cause: &dyn ToString) -> ClientError {
@@ -170,7 +169,7 @@ pub fn escaped(text: &str) -> impl std::fmt::Display {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, Write};
+    use std::io::{BufRead, BufReader, Write};
     use std::net::TcpListener;
 
     use super::*;

@@ -8,6 +8,7 @@ pub mod cluster;
 pub mod node;
 pub mod own;
 mod shapes;
+pub mod words;
 
 pub use client::{Client, ClientError, Method, escaped};
 pub use shapes::{Entries, Entry, ResourceInfo, Versions, YARN_VERSION, calendar_time};

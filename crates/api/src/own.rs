@@ -1,6 +1,6 @@
 //! `/heddle/v1`: what YARN's API cannot say.
 
-use heddle_model::queue::{PartitionReport, QueueReport, Reason};
+use heddle_model::queue::{PartitionReport, QueuePartitionReport, QueueReport, Reason};
 use heddle_model::{ApplicationId, ApplicationState};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,19 @@ pub struct Queues {
     pub partitions: Vec<PartitionReport>,
     /// Each parent before its children.
     pub queues: Vec<QueueReport>,
+}
+
+impl Queues {
+    /// The queues that have a part in a partition, each with that part.
+    pub fn in_partition<'a>(
+        &'a self,
+        label: &'a str,
+    ) -> impl Iterator<Item = (&'a QueueReport, &'a QueuePartitionReport)> {
+        self.queues.iter().filter_map(move |queue| {
+            let mut parts = [&queue.default_partition].into_iter().chain(&queue.labelled_partitions);
+            Some((queue, parts.find(|part| part.label == label)?))
+        })
+    }
 }
 
 /// `/heddle/v1/apps/{id}/logs`: where an application's logs are.
