@@ -21,7 +21,7 @@ pub use crate::admission::Port;
 pub use crate::listen::BindError;
 pub use crate::owner::Peer;
 pub use crate::secret::SecretError;
-pub use crate::web::{Body, PROXY_MARK, Parameters, Segments, WebError, install_log_control};
+pub use crate::web::{Body, PROXY_MARK, Parameters, Segments, WebError, XmlRoot, install_log_control, xml_text};
 
 /// A daemon's doorkeeper. Clones share their state.
 #[derive(Clone)]

@@ -5,6 +5,7 @@ mod error;
 mod extract;
 mod guards;
 mod log_level;
+mod xml;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub use self::error::WebError;
 pub use self::extract::{Body, Parameters, Segments};
 pub use self::guards::PROXY_MARK;
 pub use self::log_level::install_log_control;
+pub use self::xml::{XmlRoot, xml_text};
 use crate::admission::Evidence;
 use crate::{Gate, Peer};
 
@@ -127,11 +129,15 @@ impl Site {
         if self.content == Content::Heddle {
             drop_trailing_slash(request.uri_mut());
         }
+        let as_xml = request.uri().path().starts_with("/ws/v1/") && xml::is_preferred(request.headers());
         let mut response = match guards::pass(&self.gate, request, evidence).await {
             Ok(request) => self.router.clone().call(request).await.into_response(),
             Err(error) => error.into_response(),
         };
         if self.content == Content::Heddle {
+            if as_xml {
+                response = xml::convert(response).await;
+            }
             // Logs and diagnostics are users' text: a browser must never run them, nor show them inside another site.
             let policy = "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
             let headers = response.headers_mut();
