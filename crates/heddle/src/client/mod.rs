@@ -1,0 +1,53 @@
+//! Commands that talk to a manager.
+
+mod applications;
+mod find;
+pub mod lines;
+mod logs;
+mod nodes;
+mod queues;
+pub mod terminal;
+mod top;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use heddle_api::Client;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List applications
+    Apps(applications::List),
+    /// List nodes, with their use and health
+    Nodes(nodes::List),
+    /// Show the queue tree: guarantees, use and demand
+    Queues(queues::List),
+    /// Watch the cluster's use, its applications and what waits
+    Top(top::Top),
+    /// Print the logs of an application or a container
+    Logs(logs::Logs),
+    /// End applications
+    Kill(applications::Kill),
+    /// Say why an application waits, or how it ended
+    Why(applications::Why),
+}
+
+impl Command {
+    pub fn run(self, manager: &Client) -> Result<ExitCode> {
+        let outcome = match self {
+            Self::Apps(command) => command.run(manager),
+            Self::Nodes(command) => command.run(manager),
+            Self::Queues(command) => command.run(manager),
+            Self::Top(command) => command.run(manager),
+            Self::Logs(command) => command.run(manager),
+            Self::Kill(command) => command.run(manager),
+            Self::Why(command) => command.run(manager),
+        };
+        match outcome {
+            Err(error) if !terminal::is_closed_pipe(&error) => {
+                Err(anyhow::anyhow!(terminal::plain(&format!("{error:#}"))))
+            }
+            _ => Ok(ExitCode::SUCCESS),
+        }
+    }
+}
