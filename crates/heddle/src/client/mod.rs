@@ -1,7 +1,7 @@
 //! Commands that talk to a manager.
 
 mod applications;
-mod find;
+pub mod find;
 pub mod lines;
 mod logs;
 mod nodes;
