@@ -1,0 +1,133 @@
+//! The manager's settings: its declared keys, and the files that they name.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use heddle_model::settings::format::{
+    ADDRESS, AMOUNT, FLAG, Format, MEGABYTES, NAMES, OPTIONAL_PATH, OPTIONAL_TEXT, list,
+};
+use heddle_model::settings::{Address, ManagerSettings, TRACKER_ADDRESS};
+use heddle_model::{Resource, settings};
+
+use crate::finding::{Daemons, Severity};
+use crate::hosts::{host_list, rack_table};
+use crate::reader::Reader;
+
+const AVAILABILITY_KEY: &str = "yarn.resourcemanager.ha.enabled";
+const IDS_KEY: &str = "yarn.resourcemanager.ha.rm-ids";
+const TRACKER_KEY: &str = "yarn.resourcemanager.resource-tracker.address";
+const SCRIPT_KEY: &str = "net.topology.script.file.name";
+const TABLE_KEY: &str = "net.topology.table.file.name";
+const DYNAMIC_PREFIX: &str = "yarn.resource.dynamic";
+
+const RACK_MAPPING: Format<bool> = Format::new(
+    "org.apache.hadoop.net.ScriptBasedMapping or org.apache.hadoop.net.TableMapping, as no Java class can be loaded",
+    |text| match text.trim() {
+        "org.apache.hadoop.net.ScriptBasedMapping" => Some(false),
+        "org.apache.hadoop.net.TableMapping" => Some(true),
+        _ => None,
+    },
+);
+const NODE_IDS: Format<Vec<Address>> = Format::new("host:port, comma-separated", |text| list(text, ADDRESS.parse));
+
+settings! {
+    /// Keys that name files, or other keys.
+    pub struct IndirectKeys {
+        /// A file of the only hosts that may run nodes: words, or XML if its name ends in `.xml`.
+        include: Option<PathBuf> = OPTIONAL_PATH("yarn.resourcemanager.nodes.include-path", ""),
+        /// A file of hosts that may not run nodes. The XML form can give each a decommission timeout.
+        exclude: Option<PathBuf> = OPTIONAL_PATH("yarn.resourcemanager.nodes.exclude-path", ""),
+        /// Whether racks come from a script or a table.
+        uses_table: bool =
+            RACK_MAPPING("net.topology.node.switch.mapping.impl", "org.apache.hadoop.net.ScriptBasedMapping"),
+        /// A file with a host and its rack on each line.
+        table: Option<PathBuf> = OPTIONAL_PATH("net.topology.table.file.name", ""),
+        /// Nodes whose size is `yarn.resource.dynamic.NODE.memory` and `.vcores`, whatever they report.
+        resized_nodes: Vec<Address> = NODE_IDS("yarn.resource.dynamic.nodes", ""),
+    }
+}
+
+settings! {
+    /// Several managers.
+    pub struct AvailabilityKeys {
+        /// Whether there are several managers. Heddle's manager refuses it; a node tries each stock manager in turn.
+        enabled: bool = FLAG("yarn.resourcemanager.ha.enabled", "false"),
+        /// The managers' ids. Each has its own `yarn.resourcemanager.hostname.ID`, or addresses with that suffix.
+        ids: Vec<String> = NAMES("yarn.resourcemanager.ha.rm-ids", ""),
+        /// The manager that commands talk to. Unset, it is the first.
+        own_id: Option<String> = OPTIONAL_TEXT("yarn.resourcemanager.ha.id", ""),
+    }
+}
+
+/// The manager's settings, and the tracker address of every manager.
+pub fn read(reader: &mut Reader<'_>) -> (ManagerSettings, Vec<Address>) {
+    reader.daemons = Daemons::Both;
+    let availability = AvailabilityKeys::read(reader);
+    let mut trackers = Vec::new();
+    if availability.enabled {
+        if availability.ids.is_empty() {
+            reader.refuse(AVAILABILITY_KEY, format!("{IDS_KEY} names no managers"));
+        }
+        for id in &availability.ids {
+            let keys = [TRACKER_KEY, "yarn.resourcemanager.hostname"].map(|key| format!("{key}.{id}"));
+            if !keys.iter().any(|key| reader.is_set(key)) {
+                reader.refuse(IDS_KEY, format!("neither {} nor {} is set", keys[1], keys[0]));
+            }
+            reader.properties.manager_id = Some(id.clone());
+            trackers.push(read_declared(reader).tracker_address);
+        }
+        reader.properties.manager_id = availability.own_id.or_else(|| availability.ids.first().cloned());
+        reader.daemons = Daemons::Manager;
+        reader.refuse(AVAILABILITY_KEY, "high availability is not supported, and each manager would act alone");
+    }
+    let mut manager = read_declared(reader);
+    reader.properties.manager_id = None;
+    if trackers.is_empty() {
+        trackers.push(manager.tracker_address.clone());
+    }
+    read_files(reader, &mut manager);
+    (manager, trackers)
+}
+
+fn read_declared(reader: &mut Reader<'_>) -> ManagerSettings {
+    // A node cannot do without these two, so their faults are its faults too.
+    reader.daemons = Daemons::Node;
+    if reader.get(TRACKER_KEY, &TRACKER_ADDRESS).is_none() {
+        reader.get("yarn.resourcemanager.hostname", &settings::format::HOST);
+    }
+    reader.daemons = Daemons::Manager;
+    ManagerSettings::read(reader)
+}
+
+fn read_files(reader: &mut Reader<'_>, manager: &mut ManagerSettings) {
+    let keys = IndirectKeys::read(reader);
+    manager.hosts.included =
+        host_list(reader, "yarn.resourcemanager.nodes.include-path", keys.include).into_keys().collect();
+    manager.hosts.excluded = host_list(reader, "yarn.resourcemanager.nodes.exclude-path", keys.exclude);
+    manager.node_capacities = resized_nodes(reader, &keys.resized_nodes);
+    let script = manager.topology.script.take();
+    if keys.uses_table {
+        if script.is_some() {
+            reader.report(Severity::Ignored, SCRIPT_KEY, "racks come from the table, as TableMapping is chosen");
+        }
+        manager.topology.table = rack_table(reader, TABLE_KEY, keys.table);
+    } else {
+        if keys.table.is_some() {
+            let message = "set net.topology.node.switch.mapping.impl to org.apache.hadoop.net.TableMapping to use it";
+            reader.report(Severity::Ignored, TABLE_KEY, message);
+        }
+        manager.topology.script = script.map(|script| reader.folder.join(script));
+    }
+}
+
+fn resized_nodes(reader: &mut Reader<'_>, nodes: &[Address]) -> BTreeMap<String, Resource> {
+    let sized = |node: &Address| {
+        let [memory_key, vcores_key] = ["memory", "vcores"].map(|name| format!("{DYNAMIC_PREFIX}.{node}.{name}"));
+        let (memory_mb, vcores) = (reader.get(&memory_key, &MEGABYTES), reader.get(&vcores_key, &AMOUNT));
+        if let Some(missing) = [memory_key, vcores_key].iter().find(|key| !reader.is_set(key)) {
+            reader.refuse(&format!("{DYNAMIC_PREFIX}.nodes"), format!("{missing} is not set"));
+        }
+        Some((node.to_string(), Resource::new(memory_mb?, vcores?)))
+    };
+    nodes.iter().filter_map(sized).collect()
+}
