@@ -38,6 +38,8 @@ pub enum Ports {
     Configured,
     /// On free loopback ports, whatever the files say.
     Free,
+    /// Nowhere: the settings are for a client.
+    Unused,
 }
 
 /// A configuration folder, read.
@@ -75,11 +77,14 @@ impl Configuration {
         manager.scheduler.acls_enabled = access.acls_enabled;
         let node = node::read(&mut reader, trackers, &types);
         let mut settings = Settings { access, manager, node, properties: shown(&reader.properties) };
-        if ports == Ports::Free {
-            settings.manager.use_free_ports();
-            settings.node.use_free_ports();
+        match ports {
+            Ports::Configured => access::check_listeners(&mut reader, &settings),
+            Ports::Free => {
+                settings.manager.use_free_ports();
+                settings.node.use_free_ports();
+            }
+            Ports::Unused => {}
         }
-        access::check_listeners(&mut reader, &settings);
         audit::report_unread(&mut reader, &settings.manager.scheduler.root);
 
         // What follows from a file being unreadable would only hide that cause.
