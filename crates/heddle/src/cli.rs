@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::check;
 use crate::site::Site;
+use crate::{check, client};
 
 /// Runs Hadoop YARN applications and long-running services
 #[derive(Parser)]
@@ -23,6 +23,8 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Client(client::Command),
     /// Say what is wrong, ignored or unsupported in a configuration
     Check(check::Options),
     /// Print a shell's completion script
@@ -39,6 +41,7 @@ impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         let site = Site::new(self.conf);
         match self.command {
+            Command::Client(command) => command.run(&site.client()?),
             Command::Check(options) => options.run(&site),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

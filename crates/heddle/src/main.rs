@@ -2,6 +2,7 @@
 
 mod check;
 mod cli;
+mod client;
 mod site;
 
 use std::process::ExitCode;
