@@ -101,6 +101,8 @@ pub enum Target {
     },
     /// Empty is the default partition.
     Partition(Arc<str>),
+    /// Only built-in masters ask for this: YARN's constraints cannot name a host.
+    Host(Arc<str>),
     NodeAttribute {
         name: String,
         values: Vec<String>,
