@@ -7,6 +7,7 @@ mod client;
 pub mod cluster;
 pub mod node;
 pub mod own;
+pub mod service;
 mod shapes;
 pub mod words;
 
