@@ -1,0 +1,85 @@
+//! The administration protocol.
+
+use std::time::Duration;
+
+use heddle_model::{NodeId, Refusal, Resource};
+
+use super::{in_range, invalid, present, required};
+use crate::messages::{self, DecommissionKind};
+
+/// How `refreshNodes` treats the nodes that are no longer allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decommission {
+    /// They are shut down at once.
+    Normal,
+    /// They drain for the configured time.
+    Graceful,
+    /// They drain for this long, or without limit.
+    GracefulFor(Option<Duration>),
+    /// Those that are draining are shut down at once.
+    Forceful,
+}
+
+impl TryFrom<messages::RefreshNodesRequest> for Decommission {
+    type Error = Refusal;
+
+    fn try_from(request: messages::RefreshNodesRequest) -> Result<Self, Refusal> {
+        let kind = request.kind.map_or(Ok(DecommissionKind::Normal), |kind| in_range(kind, "kind of decommission"))?;
+        Ok(match (kind, request.timeout_seconds) {
+            (DecommissionKind::Normal, _) => Self::Normal,
+            (DecommissionKind::Forceful, _) => Self::Forceful,
+            (DecommissionKind::Graceful, None) => Self::Graceful,
+            (DecommissionKind::Graceful, Some(seconds)) => {
+                Self::GracefulFor(seconds.try_into().ok().map(Duration::from_secs))
+            }
+        })
+    }
+}
+
+impl TryFrom<messages::NodeResourcesRequest> for Vec<(NodeId, Resource)> {
+    type Error = Refusal;
+
+    fn try_from(request: messages::NodeResourcesRequest) -> Result<Self, Refusal> {
+        let read = |node: messages::NodeResource| {
+            let capacity = required(node.option.and_then(|option| option.resource), "node's resource")?;
+            Ok((required(node.node_id, "node id")?, capacity))
+        };
+        request.nodes.into_iter().map(read).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeLabel {
+    pub name: String,
+    pub exclusive: bool,
+}
+
+impl TryFrom<messages::AddLabelsRequest> for Vec<NodeLabel> {
+    type Error = Refusal;
+
+    fn try_from(request: messages::AddLabelsRequest) -> Result<Self, Refusal> {
+        if request.labels.is_empty() {
+            return Ok(request.names.into_iter().map(|name| NodeLabel { name, exclusive: true }).collect());
+        }
+        let read = |label: messages::NodeLabel| {
+            Ok(NodeLabel { exclusive: label.exclusive(), name: present(label.name, "label's name")? })
+        };
+        request.labels.into_iter().map(read).collect()
+    }
+}
+
+/// Each node and its new label, if it is to have one. Port 0 stands for every node of the host.
+impl TryFrom<messages::ReplaceLabelsRequest> for Vec<(NodeId, Option<String>)> {
+    type Error = Refusal;
+
+    fn try_from(request: messages::ReplaceLabelsRequest) -> Result<Self, Refusal> {
+        let read = |mut entry: messages::LabelsOfNode| {
+            let node: NodeId = required(entry.node_id, "node id")?;
+            match entry.labels.len() {
+                0 | 1 => Ok((node, entry.labels.pop().filter(|label| !label.is_empty()))),
+                count => Err(invalid(format!("{count} labels were given for {node}, and a node has at most one"))),
+            }
+        };
+        request.nodes.into_iter().map(read).collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! Accepts connections, and gives each one a task.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_model::RefusalKind;
+use rustix::net::sockopt;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::session::Link;
+use super::{Reply, Service};
+
+/// What one port puts up with. Anything past a limit gets an error that names it.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub frame_bytes: usize,
+    pub connections: usize,
+    /// On one connection.
+    pub calls_in_flight: usize,
+    /// How long a peer may take over its greeting, or stall in the middle of a frame or a reply.
+    pub patience: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { frame_bytes: 16 << 20, connections: 100_000, calls_in_flight: 1024, patience: Duration::from_secs(30) }
+    }
+}
+
+/// A port that is being served. Dropping it closes the port and its connections.
+pub struct Server {
+    address: SocketAddr,
+    stop: CancellationToken,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Server {
+    pub fn start<S: Service>(listener: TcpListener, service: Arc<S>, limits: Limits) -> io::Result<Self> {
+        // Accepted sockets inherit these, which saves system calls on every container launch.
+        sockopt::set_tcp_nodelay(&listener, true)?;
+        sockopt::set_socket_keepalive(&listener, true)?;
+        sockopt::set_tcp_keepidle(&listener, super::client::KEEPALIVE_IDLE)?;
+        let (address, stop) = (listener.local_addr()?, CancellationToken::new());
+        let task = AbortOnDropHandle::new(tokio::spawn(accept(listener, service, limits, stop.clone())));
+        Ok(Self { address, stop, task })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Returns when the port and its connections are closed. Calls in flight are dropped; clients repeat them.
+    pub async fn shutdown(self) {
+        self.stop.cancel();
+        if let Err(error) = self.task.await {
+            tracing::error!(address = %self.address, %error, "the RPC server had failed");
+        }
+    }
+}
+
+async fn accept<S: Service>(listener: TcpListener, service: Arc<S>, limits: Limits, stop: CancellationToken) {
+    let mut connections = JoinSet::new();
+    let mut failing = false;
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+        while connections.try_join_next().is_some() {}
+        match accepted {
+            Ok((stream, remote)) if connections.len() < limits.connections => {
+                failing = false;
+                connections.spawn(Link::new(stream, remote, limits).serve(service.clone()));
+            }
+            Ok((stream, remote)) => {
+                let message = format!("this port is at its limit of {} connections", limits.connections);
+                let refusal = Reply::fatal(RefusalKind::Unavailable.because(message));
+                tokio::spawn(Link::new(stream, remote, limits).turn_away(refusal));
+            }
+            Err(error) => {
+                if !std::mem::replace(&mut failing, true) {
+                    tracing::warn!(%error, "cannot accept RPC connections; is the open-file limit too low?");
+                }
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        }
+    }
+    drop(listener);
+    connections.shutdown().await;
+}

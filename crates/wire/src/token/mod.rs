@@ -1,0 +1,23 @@
+//! YARN's tokens, and Heddle's own for the cluster's secret.
+//!
+//! A token's password is the HMAC-SHA1 of its identifier under a key that the verifier has, exactly as in stock YARN,
+//! so either kind of node can verify either kind of manager's tokens. The bytes that arrived are what is verified.
+
+mod cluster;
+mod credentials;
+mod identity;
+mod issuer;
+mod key;
+mod node_keys;
+
+pub use cluster::ClusterSecret;
+pub use credentials::Credentials;
+pub use identity::{ContainerPermit, MasterIdentity, NodeIdentity, claimed_container};
+pub use issuer::{Issuer, ManagerKeys};
+pub use key::{Key, KeyRing, Password};
+pub use node_keys::{KnownKeys, NodeKeys};
+
+pub const MASTER_KIND: &str = "YARN_AM_RM_TOKEN";
+pub const NODE_KIND: &str = "NMToken";
+pub const CONTAINER_KIND: &str = "ContainerToken";
+pub const CLUSTER_KIND: &str = "HEDDLE_CLUSTER_TOKEN";
