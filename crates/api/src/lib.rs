@@ -5,6 +5,7 @@
 
 mod client;
 pub mod cluster;
+pub mod monitoring;
 pub mod node;
 pub mod own;
 pub mod service;

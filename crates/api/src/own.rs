@@ -12,6 +12,8 @@ pub struct Explanation {
     pub diagnostics: String,
     /// Empty when nothing waits.
     pub reasons: Vec<ExplainedReason>,
+    /// Faults of nodes that keep room from being used.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +56,6 @@ impl Queues {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogPlaces {
     pub state: ApplicationState,
-    pub user: String,
     /// The web addresses of the nodes on which it has had containers.
     pub nodes: Vec<String>,
 }

@@ -100,7 +100,12 @@ impl Gate {
 
     /// Whether the caller is in `yarn.admin.acl` or has the daemon's own name.
     pub async fn is_administrator(&self, caller: &Caller) -> bool {
-        self.settings().administrators.allows(caller) || *caller.user == self.0.accounts.name(Uid::effective()).await
+        self.settings().administrators.allows(caller) || *caller.user == self.own_name().await
+    }
+
+    /// The name of the daemon's account.
+    pub async fn own_name(&self) -> String {
+        self.0.accounts.name(Uid::effective()).await
     }
 
     /// Refuses anyone but an administrator. `action` completes "may not ...".

@@ -12,6 +12,7 @@ mod secret;
 mod web;
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use heddle_model::settings::AccessSettings;
@@ -21,7 +22,9 @@ pub use crate::admission::Port;
 pub use crate::listen::BindError;
 pub use crate::owner::Peer;
 pub use crate::secret::SecretError;
-pub use crate::web::{Body, PROXY_MARK, Parameters, Segments, WebError, XmlRoot, install_log_control, xml_text};
+pub use crate::web::{
+    Body, PROXY_MARK, Parameters, Segments, WebError, XmlRoot, configuration_router, install_log_control,
+};
 
 /// A daemon's doorkeeper. Clones share their state.
 #[derive(Clone)]
@@ -33,6 +36,7 @@ struct Shared {
     accounts: Accounts,
     /// Lower case. What the web ports answer to, besides addresses and `heddle.web.host-names`.
     host_names: RwLock<BTreeSet<String>>,
+    listeners: RwLock<Vec<SocketAddr>>,
 }
 
 impl Gate {
@@ -43,6 +47,7 @@ impl Gate {
             secret: settings.cluster_secret_file.as_deref().map(secret::read).transpose()?,
             accounts: Accounts::default(),
             host_names: RwLock::default(),
+            listeners: RwLock::default(),
         }));
         gate.answer_to("localhost");
         if let Ok(name) = nix::unistd::gethostname() {

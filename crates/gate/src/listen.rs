@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::sync::PoisonError;
 
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -42,11 +43,27 @@ impl Gate {
             return Err(BindError::Open { key, address, suggestion: network_around(address.ip()) });
         }
         self.answer_to(host);
-        listen(address).map_err(|source| match source.kind() {
+        let remember = |listener: &TcpListener| {
+            self.0.listeners.write().unwrap_or_else(PoisonError::into_inner).extend(listener.local_addr());
+        };
+        listen(address).inspect(remember).map_err(|source| match source.kind() {
             io::ErrorKind::AddrInUse => BindError::InUse { key, address },
             io::ErrorKind::AddrNotAvailable => BindError::Foreign { key, address },
             _ => BindError::Other { key, address, source },
         })
+    }
+
+    /// Whether a connection to `target` would reach one of the listeners that this gate has opened.
+    pub fn is_listening_at(&self, target: SocketAddr) -> bool {
+        let address = target.ip().to_canonical();
+        // Only an address of this machine can be bound.
+        let is_local = || std::net::UdpSocket::bind((address, 0)).is_ok();
+        self.0
+            .listeners
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .any(|own| own.port() == target.port() && (own.ip() == address || own.ip().is_unspecified() && is_local()))
     }
 }
 

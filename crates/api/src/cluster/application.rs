@@ -2,7 +2,7 @@
 
 use heddle_model::{
     ApplicationId, ApplicationRecord, ApplicationReport, ApplicationState, FinalStatus, LogAggregationStatus,
-    MasterKind, Resource, Timestamp,
+    MasterKind, Refusal, RefusalKind, Resource, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +10,8 @@ use super::{PartitionUsage, Usages};
 use crate::shapes::lenient;
 use crate::{Entries, calendar_time};
 
-/// How YARN writes and reads an expiry time.
-pub const EXPIRY_FORMAT: &str = "%Y-%m-%dT%H:%M:%S%.3f%z";
+/// How YARN writes an expiry time.
+const EXPIRY_FORMAT: &str = "%Y-%m-%dT%H:%M:%S%.3f%z";
 
 /// `apps`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -201,6 +201,15 @@ pub enum TimeoutKind {
 }
 
 impl Timeout {
+    pub fn expiry(&self) -> Result<Timestamp, Refusal> {
+        let time = jiff::Timestamp::strptime("%Y-%m-%dT%H:%M:%S%.f%z", &self.expiry_time).ok();
+        time.and_then(|time| time.as_millisecond().try_into().ok()).map(Timestamp).ok_or_else(|| {
+            let message =
+                format!("expiryTime {:?} is not a time such as 2030-01-31T23:59:00.000+0000", self.expiry_time);
+            RefusalKind::Invalid.because(message)
+        })
+    }
+
     pub fn new(record: &ApplicationRecord, now: Timestamp) -> Self {
         let (expiry_time, remaining_time_in_seconds) = match record.expires_at {
             None => ("UNLIMITED".to_owned(), -1),

@@ -1,6 +1,7 @@
 //! Serving HTTP. Every request passes the guards before a handler sees it, and carries its
 //! [`Caller`](heddle_model::Caller) as an extension.
 
+mod configuration;
 mod error;
 mod extract;
 mod guards;
@@ -23,11 +24,12 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
+pub use self::configuration::configuration_router;
 pub use self::error::WebError;
 pub use self::extract::{Body, Parameters, Segments};
 pub use self::guards::PROXY_MARK;
 pub use self::log_level::install_log_control;
-pub use self::xml::{XmlRoot, xml_text};
+pub use self::xml::XmlRoot;
 use crate::admission::Evidence;
 use crate::{Gate, Peer};
 

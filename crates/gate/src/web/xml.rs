@@ -9,7 +9,7 @@ use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::WebError;
 
-const DECLARATION: &str = r#"<?xml version="1.0" encoding="UTF-8"?>"#;
+pub(super) const DECLARATION: &str = r#"<?xml version="1.0" encoding="UTF-8"?>"#;
 
 /// A response extension that names the outermost element, where the JSON form has no wrapper to give it a name.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +54,7 @@ fn from_json(json: &[u8], root: Option<&str>) -> serde_json::Result<String> {
 }
 
 /// `text` as the content of an element or attribute. XML cannot hold most control characters, even escaped.
-pub fn xml_text(text: &str) -> impl fmt::Display {
+pub(super) fn xml_text(text: &str) -> impl fmt::Display {
     fmt::from_fn(move |out| {
         text.chars().try_for_each(|character| match character {
             '&' | '<' | '>' | '"' | '\r' => write!(out, "&#{};", u32::from(character)),

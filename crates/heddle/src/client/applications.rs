@@ -129,13 +129,14 @@ impl Why {
         if self.json {
             return print_json(&explanation);
         }
-        let Explanation { state, diagnostics, reasons, .. } = explanation;
+        let Explanation { state, diagnostics, reasons, notes, .. } = explanation;
         let mut out = stdout().lock();
         let is_content = state == ApplicationState::Running && reasons.is_empty();
         writeln!(out, "{id} is {state}{}.", if is_content { ", and has all that it asked for" } else { "" })?;
         if reasons.is_empty() && !diagnostics.is_empty() {
             writeln!(out, "{}", plain(diagnostics.trim_end()))?;
         }
-        Ok(reasons.iter().try_for_each(|reason| writeln!(out, "- {}", plain(&reason.text)))?)
+        let mut lines = reasons.into_iter().map(|reason| reason.text).chain(notes);
+        Ok(lines.try_for_each(|line| writeln!(out, "- {}", plain(&line)))?)
     }
 }
