@@ -1,0 +1,71 @@
+use std::io::{self, Cursor};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::encoding::{put_number, read_number};
+use super::*;
+
+type Files = Vec<(String, Vec<u8>)>;
+
+fn written(files: &Files) -> Vec<u8> {
+    let mut writer = LogWriter::new(Vec::new(), "ada", "*").unwrap();
+    let id = "container_1_0001_01_000002".parse().unwrap();
+    let add_all = |mut container: ContainerWriter<_>| {
+        files.iter().try_for_each(|(name, content)| container.file(name, content.len() as u64, content.as_slice()))
+    };
+    writer.container(id, add_all).unwrap();
+    writer.finish().unwrap()
+}
+
+fn read(bytes: &[u8]) -> io::Result<Files> {
+    let mut files = Vec::new();
+    read_logs(Cursor::new(bytes), |entry| {
+        let mut content = Vec::new();
+        entry.content.read_to_end(&mut content)?;
+        files.push((entry.name, content));
+        Ok(())
+    })?;
+    Ok(files)
+}
+
+#[test]
+fn the_layout_is_hadoops() {
+    let application = "application_17_10003".parse().unwrap();
+    let [.., folder] = folders(&Location::parse("/tmp/logs/", ""), "logs", "ada", application);
+    assert_eq!(folder.path, "/tmp/logs/ada/bucket-logs-tfile/0003/application_17_10003");
+    assert_eq!(file_name(&NodeId::new("worker", 45454)), "worker_45454");
+}
+
+#[test]
+fn a_file_of_several_chunks_comes_back_whole() {
+    let files = vec![("large".to_owned(), b"0123456".repeat(400_000))];
+    assert!(read(&written(&files)).unwrap() == files);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn numbers_of_every_width_come_back(number: i64, shift in 0..64) {
+        let mut bytes = Vec::new();
+        put_number(&mut bytes, number >> shift);
+        let mut rest = bytes.as_slice();
+        prop_assert_eq!(read_number(&mut rest).unwrap(), number >> shift);
+        prop_assert!(rest.is_empty());
+    }
+
+    #[test]
+    fn files_come_back_and_damage_never_panics(
+        files in prop::collection::vec((".{0,8}", prop::collection::vec(any::<u8>(), 0..200)), 0..4),
+        place: prop::sample::Index,
+        byte: u8,
+    ) {
+        let mut bytes = written(&files);
+        prop_assert_eq!(read(&bytes).unwrap(), files);
+        let place = place.index(bytes.len());
+        prop_assert!(read(&bytes[..place]).unwrap_err().to_string().contains("damaged"));
+        bytes[place] = byte;
+        read(&bytes).ok();
+    }
+}
