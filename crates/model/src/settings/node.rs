@@ -154,9 +154,9 @@ settings! {
         enforce_virtual_memory: bool = FLAG("yarn.nodemanager.vmem-check-enabled", "false", yarn "true"),
         /// Virtual memory allowed for each unit of physical memory.
         virtual_memory_ratio: f64 = FACTOR("yarn.nodemanager.vmem-pmem-ratio", "2.1"),
-        /// How often containers are measured.
+        /// How often containers are measured for reports. Limits do not wait for it.
         sample_interval: Duration =
-            INTERVAL_MILLISECONDS("yarn.nodemanager.container-monitor.interval-ms", "500", yarn "3000"),
+            INTERVAL_MILLISECONDS("yarn.nodemanager.container-monitor.interval-ms", "1000", yarn "3000"),
         /// Whether a container is held to its share of the CPU even when the rest is idle. Needs cgroups.
         strict_cpu: bool = FLAG("yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage", "false"),
         /// The share of the machine's CPU that is for containers.
@@ -239,9 +239,12 @@ settings! {
 settings! {
     /// Containers' logs.
     pub struct LogSettings {
-        /// Whether containers' logs are capped.
-        capped: bool = FLAG("yarn.nodemanager.container-log-monitor.enable", "true", yarn "false"),
-        /// The most that one container's logs may hold.
+        /// Whether a container whose logs pass their limit is killed. Otherwise their oldest part is dropped.
+        kill_over_limit: bool = FLAG("yarn.nodemanager.container-log-monitor.enable", "false"),
+        /// A second limit on a container's logs, which holds only where they lead to a kill.
+        max_folder_bytes: Option<u64> =
+            OPTIONAL_AMOUNT("yarn.nodemanager.container-log-monitor.dir-size-limit-bytes", "1000000000"),
+        /// The most that one container's logs may hold. They are also trimmed at a tenth of their disk.
         max_container_bytes: Option<u64> =
             OPTIONAL_AMOUNT("yarn.nodemanager.container-log-monitor.total-size-limit-bytes", "10000000000"),
         /// How long a finished application's logs are kept.
@@ -250,6 +253,9 @@ settings! {
         stderr_tail_bytes: u64 = AMOUNT("yarn.nodemanager.container.stderr.tail.bytes", "4096"),
         /// Whether a finished application's logs are moved to a shared file system.
         aggregation_enabled: bool = FLAG("yarn.log-aggregation-enable", "false"),
+        /// How often the logs of a running application's finished containers, and its rolled logs, are moved.
+        rolling_interval: Option<Duration> =
+            SECONDS_OR_FOREVER("yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds", "-1"),
         /// The folder that they are moved to.
         remote_folder: String = TEXT("yarn.nodemanager.remote-app-log-dir", "/tmp/logs"),
         /// The name of each user's folder in it.
