@@ -71,6 +71,11 @@ impl Credentials {
     }
 }
 
+/// Reads one token in Hadoop's `Writable` form, as REST submissions and the shuffle's service data hold them.
+pub fn read_writable_token(bytes: &[u8]) -> Option<Token> {
+    take_token(&mut Bytes::copy_from_slice(bytes))
+}
+
 fn take_token(body: &mut Bytes) -> Option<Token> {
     let (identifier, password, kind) = (take_item(body)?, take_item(body)?, take_item(body)?);
     Some(Token { identifier, password, kind, service: String::from_utf8(take_item(body)?.into()).ok()? })
@@ -94,7 +99,8 @@ fn take_length(body: &mut Bytes) -> Option<usize> {
     }
 }
 
-fn put_length(out: &mut Vec<u8>, length: usize) {
+/// Appends Hadoop's variable-length integer.
+pub fn put_length(out: &mut Vec<u8>, length: usize) {
     let bytes = length.to_be_bytes();
     let significant = &bytes[(length | 1).leading_zeros() as usize / 8..];
     if length > 127 {

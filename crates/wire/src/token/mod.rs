@@ -11,7 +11,7 @@ mod key;
 mod node_keys;
 
 pub use cluster::ClusterSecret;
-pub use credentials::Credentials;
+pub use credentials::{Credentials, put_length, read_writable_token};
 pub use identity::{ContainerPermit, MasterIdentity, NodeIdentity, claimed_container};
 pub use issuer::{Issuer, ManagerKeys};
 pub use key::{Key, KeyRing, Password};
