@@ -26,6 +26,7 @@ mod ports;
 mod rest;
 mod run;
 mod scratch;
+pub mod simulated;
 mod site;
 mod software;
 mod turn;

@@ -1,10 +1,12 @@
 //! Stock Hadoop and its workloads against the built binary.
 
 mod administration;
+mod descriptors;
 mod distributed_shell;
 mod flink;
 mod harness;
 mod listing;
 mod mixed;
+mod simulated;
 mod spark;
 mod startup;
