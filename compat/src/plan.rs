@@ -132,6 +132,7 @@ pub(crate) fn base_site(folder: &Path, ports: &ManagerPorts, with_default_queue:
         .yarn("yarn.resourcemanager.resource-tracker.address", &ports.tracker)
         .yarn("yarn.resourcemanager.admin.address", &ports.admin)
         .yarn("yarn.resourcemanager.webapp.address", &ports.web)
+        .yarn("heddle.web.proxy-port", 0)
         .yarn("yarn.scheduler.minimum-allocation-mb", 128)
         .yarn("yarn.nodemanager.hostname", "127.0.0.1")
         .yarn("yarn.nodemanager.resource.memory-mb", 8192)
