@@ -216,6 +216,18 @@ pub(crate) fn reaped_cpu_time() -> Duration {
     duration(usage.ru_utime) + duration(usage.ru_stime)
 }
 
+/// The CPU time of all of a process's threads, to the nanosecond and without opening a file.
+#[cfg(target_os = "linux")]
+pub(crate) fn cpu_clock(pid: u32) -> Option<Duration> {
+    let (mut clock, mut time) = (0, libc::timespec::default());
+    // SAFETY: each call fills in the value that it is given.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(pid.cast_signed(), &raw mut clock) == 0
+            && libc::clock_gettime(clock, &raw mut time) == 0
+    };
+    is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
+
 /// Whether two processes have one address space, as between `vfork` and `exec`. `None` if the kernel will not say.
 #[cfg(target_os = "linux")]
 pub(crate) fn share_address_space(first: u32, second: u32) -> Option<bool> {

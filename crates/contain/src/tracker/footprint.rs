@@ -86,10 +86,8 @@ impl Footprint {
 
     pub(super) fn virtual_total(stats: &[Stat]) -> Option<u64> {
         let by_pid: HashMap<i32, &Stat> = stats.iter().map(|stat| (stat.pid, stat)).collect();
-        let own_bytes = |stat: &Stat| {
-            let inherited = forked_from(stat, &by_pid).map_or(0, |parent| parent.vsize);
-            stat.vsize.saturating_sub(inherited)
-        };
+        let size = |stat: &Stat| Self::of(stat, false).map_or(0, |footprint| footprint.virtual_bytes);
+        let own_bytes = |stat: &Stat| size(stat).saturating_sub(forked_from(stat, &by_pid).map_or(0, size));
         stats.iter().map(own_bytes).reduce(u64::saturating_add)
     }
 }

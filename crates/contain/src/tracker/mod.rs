@@ -73,7 +73,7 @@ pub struct Usage {
 pub(crate) fn for_family(birth: &Birth, session: Option<u32>) -> Box<dyn Tracker> {
     #[cfg(target_os = "linux")]
     if birth.abilities.subreaper {
-        return cgroup::over(Tree::of(birth.keeper), &birth.abilities.cgroups);
+        return cgroup::over(Tree::of_keeper(birth.keeper), &birth.abilities.cgroups);
     }
     cgroup::over(Scan::marked(&birth.name, Vec::new(), session).with_ancestor(birth.keeper), &birth.abilities.cgroups)
 }

@@ -15,17 +15,35 @@ use crate::{Process, Tracker, Usage, system};
 /// Tracks the descendants of one process on Linux. They cannot escape if that process is a subreaper.
 pub struct Tree {
     root: Identity,
+    /// A keeper has no children but its command and orphans, so its family changes only when a member runs.
+    root_is_keeper: bool,
     sharing: Sharing,
+    last: Option<Measurement>,
+}
+
+struct Measurement {
+    /// Each member's CPU clock, read before its children were listed.
+    clocks: Vec<(u32, Option<Duration>)>,
+    /// Whether the measurement before found the same clocks, so that no member ran while this one was taken.
+    is_settled: bool,
+    usage: Usage,
+}
+
+impl Measurement {
+    /// A process that has not run has neither forked nor grown. Checking that is some fifty times cheaper than measuring.
+    fn still_holds(&self) -> bool {
+        self.is_settled && self.clocks.iter().all(|&(pid, clock)| clock.is_some() && system::cpu_clock(pid) == clock)
+    }
 }
 
 impl Tree {
     /// Tracks what descends from `pid`, but not that process. `None` if there is no such process.
     pub fn beneath(pid: u32) -> Option<Self> {
-        Identity::of(pid).map(Self::of)
+        Identity::of(pid).map(|root| Self { root_is_keeper: false, ..Self::of_keeper(root) })
     }
 
-    pub(crate) fn of(root: Identity) -> Self {
-        Self { root, sharing: Sharing::default() }
+    pub(crate) fn of_keeper(root: Identity) -> Self {
+        Self { root, root_is_keeper: true, sharing: Sharing::default(), last: None }
     }
 
     pub(crate) fn is_supported() -> bool {
@@ -48,15 +66,23 @@ impl Tracker for Tree {
     }
 
     fn usage(&mut self) -> Option<Usage> {
+        if let Some(last) = self.last.as_ref().filter(|last| self.root_is_keeper && last.still_holds()) {
+            return Some(last.usage);
+        }
         // A reaped child's time passes to its parent. Reading parents first can miss it once, but never counts it twice.
         let root = stat(self.root.pid).filter(|_| self.root.exists())?;
-        let stats = self.stats();
+        let mut clocks = Vec::new();
+        let members = walk(self.first_generation(), |pid| clocks.push((pid, system::cpu_clock(pid))));
+        let stats: Vec<Stat> = members.into_iter().filter_map(stat).collect();
         let reaped = |stat: &Stat| (stat.cutime + stat.cstime).unsigned_abs();
         let ticks = reaped(&root) + stats.iter().map(|stat| stat.utime + stat.stime + reaped(stat)).sum::<u64>();
-        Some(Usage {
+        let usage = Usage {
             memory_bytes: self.sharing.total(&Footprint::of_all(&stats)),
             cpu_time: Duration::from_millis(ticks * 1000 / procfs::ticks_per_second()),
-        })
+        };
+        let is_settled = !clocks.is_empty() && self.last.as_ref().is_some_and(|last| last.clocks == clocks);
+        self.last = Some(Measurement { clocks, is_settled, usage });
+        Some(usage)
     }
 
     fn processes(&mut self) -> Vec<Process> {
