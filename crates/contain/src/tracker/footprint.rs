@@ -72,12 +72,14 @@ impl Footprint {
         let describe = |stat: &Stat| {
             let pid = stat.pid.cast_unsigned();
             let footprint = footprints.get(&pid);
-            // Reading a command line takes a lock that a process stuck in the kernel may hold.
-            let command = footprint.filter(|_| stat.state != 'D').and_then(Self::command_line);
+            // The finer figures take a lock that a process which is stuck in the kernel may hold.
+            let is_stuck = stat.state == 'D' && stat.signal & (1 << (libc::SIGKILL - 1)) != 0;
+            let command = footprint.filter(|_| !is_stuck).and_then(Self::command_line);
             (footprint.is_some() || stat.state != 'Z').then(|| Process {
                 pid,
                 command: Process::printable(command.as_ref().unwrap_or(&stat.comm)),
-                memory_bytes: footprint.map(Self::proportional_bytes),
+                memory_bytes: footprint
+                    .map(|each| if is_stuck { each.resident_bytes } else { each.proportional_bytes() }),
                 virtual_bytes: footprint.map(|footprint| footprint.virtual_bytes),
             })
         };
