@@ -33,7 +33,7 @@ impl Place {
 }
 
 /// One row of YARN's ask table. The `Any` row is the total; host and rack rows are preferences.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Ask {
     /// Small numbers go first.
     pub priority: i32,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ApplicationAcls, ApplicationId, ApplicationState, AttemptId, AttemptState, Caller, ExitStatus, FinalStatus, Grant,
-    LogAggregation, MasterAddress, MasterKind, Owner, Timestamp,
+    LogAggregation, MasterAddress, MasterKind, NodeId, Owner, Timestamp,
 };
 
 /// Everything about an application that outlives a restart, except how to launch its master.
@@ -96,6 +96,8 @@ pub struct Outcome {
     pub diagnostics: String,
     pub finished_at: Timestamp,
     pub consumed: Consumed,
+    /// Where its logs are: the nodes that it ran on, each with its web port.
+    pub nodes: Vec<(NodeId, u16)>,
 }
 
 /// What an application has been given over its life.

@@ -1,7 +1,11 @@
 //! What the manager tells readers. Reports are immutable and shared.
 
+use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use crate::queue::Reason;
 use crate::{
     ApplicationRecord, Consumed, ContainerState, ExitStatus, Grant, Health, LogAggregationStatus, NodeId, NodeState,
     Resource, Timestamp, Usage,
@@ -93,4 +97,19 @@ pub struct Counters {
     pub containers_granted: u64,
     pub containers_ended: u64,
     pub containers_preempted: u64,
+}
+
+/// Why an application waits. Empty if it does not.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Explanation {
+    pub reasons: Vec<Reason>,
+    /// Faults of nodes that keep room from being used.
+    pub notes: Vec<String>,
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self.reasons.iter().map(Reason::to_string).chain(self.notes.iter().cloned()).collect();
+        f.write_str(&lines.join("\n"))
+    }
 }
