@@ -43,6 +43,26 @@ pub enum ServiceCommand {
     SetLifetime(u64),
 }
 
+impl ServiceCommand {
+    /// Its name in the log, which must not hold the spec.
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Apply(_) => "apply",
+            Self::Create { .. } => "create",
+            Self::Upgrade { .. } | Self::Approve(_) => "upgrade",
+            Self::Start => "start",
+            Self::Stop => "stop",
+            Self::Destroy => "destroy",
+            Self::Flex(_) => "flex",
+            Self::Decommission(_) => "decommission",
+            Self::Restart(_) => "restart",
+            Self::Replace(_) => "replace",
+            Self::RollBack(_) => "roll back",
+            Self::SetLifetime(_) => "set lifetime",
+        }
+    }
+}
+
 /// A component's new number of instances.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -73,7 +73,7 @@ impl Definition {
         surroundings: &Surroundings,
     ) -> Result<BTreeSet<Reference>, SpecFault> {
         let ports = component.launch.ports.iter().map(|name| (name.clone(), 1)).collect();
-        let address = Address { host: "host".into(), ports };
+        let address = Address { host: "host".into(), ip: [127, 0, 0, 1].into(), ports };
         let container = ContainerId::new(ApplicationId { cluster_timestamp: 0, sequence: 0 }.attempt(1), 0, 1);
         let viewpoint = Viewpoint { component, ordinal: 0, container, address: &address };
         let scope = Scope::new(surroundings, "user", self, &|_| Vec::new(), Some(viewpoint));

@@ -12,6 +12,8 @@ pub struct Placement {
     pub constraints: Vec<Constraint>,
     /// The components that the constraints name.
     pub targets: BTreeSet<String>,
+    /// The partition that the constraints name. Empty if they name none.
+    pub partition: String,
 }
 
 impl Placement {
@@ -50,6 +52,9 @@ impl Placement {
         require(minimum <= maximum, "min_cardinality", "is above max_cardinality")?;
         self.constraints
             .extend(spec.node_partitions.iter().map(|name| on_node(Target::Partition(name.as_str().into()))));
+        if let Some(name) = spec.node_partitions.first() {
+            self.partition = name.clone();
+        }
         // One constraint for each tag: several tags in one target would count only where all of them meet.
         for tag in &spec.target_tags {
             let targets = vec![Target::Tags { namespace: "self".to_owned(), tags: vec![tag.as_str().into()] }];

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
 use super::record::{Exit, Pace, Revision, Stage, Tenancy};
-use super::spec::Properties;
+use super::spec::{Properties, ServiceSpec};
 use crate::{ApplicationId, Resource, Timestamp, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,6 +97,7 @@ pub struct InstanceReport {
     /// The revision that it runs, if it is not up to date.
     pub outdated_revision: Option<u32>,
     pub container: Option<Tenancy>,
+    pub ip: Option<IpAddr>,
     pub ports: BTreeMap<String, u16>,
     pub usage: Option<Usage>,
     pub restarts: u32,
@@ -107,6 +109,8 @@ pub struct InstanceReport {
 pub struct ServicePlan {
     /// `None` for a new service.
     pub current: Option<Revision>,
+    /// The new spec as it would be stored.
+    pub spec: ServiceSpec,
     pub components: Vec<ComponentPlan>,
 }
 

@@ -24,13 +24,13 @@ fn refusal(spec: &ServiceSpec) -> String {
 fn launch(web: Value) -> LaunchSpec {
     let surroundings = Surroundings::default();
     let definition = Definition::check(&spec(web), &surroundings).unwrap();
-    let at = |host: &str, port| Address { host: host.into(), ports: [("SQL".to_owned(), port)].into() };
+    let at = |host: &str, port| Address { host: host.into(), ip: [10, 0, 0, 1].into(), ports: [("SQL".to_owned(), port)].into() };
     let directory = |reference: &Reference| {
         let all = [(0, at("a", 7000)), (1, at("b", 7001))].into_iter();
         all.filter(|(ordinal, _)| reference.ordinal.is_none_or(|named| named == *ordinal)).collect()
     };
     let container = ContainerId::new(ApplicationId { cluster_timestamp: 1, sequence: 1 }.attempt(1), 0, 1);
-    let address = Address { host: "w".into(), ports: Default::default() };
+    let address = Address { host: "w".into(), ip: [10, 0, 0, 2].into(), ports: Default::default() };
     let viewpoint =
         Viewpoint { component: definition.component("web").unwrap(), ordinal: 3, container, address: &address };
     Scope::new(&surroundings, "Ada_L", &definition, &directory, Some(viewpoint)).launch().unwrap()

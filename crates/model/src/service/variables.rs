@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,7 @@ impl Default for Surroundings {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     pub host: Arc<str>,
+    pub ip: IpAddr,
     pub ports: BTreeMap<String, u16>,
 }
 
@@ -255,6 +257,7 @@ impl<'a> Scope<'a> {
         let mut values = addresses.iter().filter_map(|(_, address)| match what {
             "PORT" => address.ports.get(port).map(u16::to_string),
             "ADDRESS" => address.ports.get(port).map(|port| format!("{}:{port}", address.host)),
+            "IP" => Some(address.ip.to_string()),
             _ => Some(address.host.to_string()),
         });
         Some(if what == "PORT" {
