@@ -59,7 +59,13 @@ impl Configuration {
         let defaults = declared.filter(|(_, default)| !default.is_empty());
         let defaults = defaults.chain([("hadoop.tmp.dir", "/tmp/hadoop-${user.name}")]).collect();
         let mut reader = Reader {
-            properties: Properties { entries: BTreeMap::new(), defaults, manager_id: None, surroundings },
+            properties: Properties {
+                entries: BTreeMap::new(),
+                defaults,
+                manager_id: None,
+                refused: BTreeSet::new(),
+                surroundings,
+            },
             folder: folder.unwrap_or(Path::new("")).to_owned(),
             daemons: Daemons::Both,
             findings: Vec::new(),
@@ -76,6 +82,7 @@ impl Configuration {
         manager.scheduler = queues::read(&mut reader, &types, has_queue_file);
         manager.scheduler.acls_enabled = access.acls_enabled;
         let node = node::read(&mut reader, trackers, &types);
+        manager.services.file_system.clone_from(&node.default_file_system);
         let mut settings = Settings { access, manager, node, properties: shown(&reader.properties) };
         match ports {
             Ports::Configured => access::check_listeners(&mut reader, &settings),

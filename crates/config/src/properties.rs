@@ -1,6 +1,6 @@
 //! All files' properties in one namespace, and the expansion of `${...}` in their values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Bound, Range};
 
 use crate::site_file::Entry;
@@ -16,6 +16,8 @@ pub struct Properties<'surroundings> {
     pub defaults: BTreeMap<&'static str, &'static str>,
     /// Under high availability, the manager whose `KEY.<id>` stands for `KEY`.
     pub manager_id: Option<String>,
+    /// Keys whose values were refused. References to them get their defaults, so that one fault is reported once.
+    pub refused: BTreeSet<String>,
     pub surroundings: &'surroundings Surroundings,
 }
 
@@ -84,7 +86,7 @@ impl Properties<'_> {
             None => self.surroundings.system_property(name),
         };
         outside
-            .or_else(|| self.entry(name).and_then(|entry| entry.value.clone()))
+            .or_else(|| self.entry(name).filter(|entry| !self.refused.contains(&entry.name))?.value.clone())
             .or_else(|| self.defaults.get(name).map(|&default| default.to_owned()))
     }
 

@@ -34,7 +34,11 @@ impl Reader<'_> {
     pub fn text(&mut self, name: &str) -> Option<String> {
         let entry = self.properties.entry(name)?;
         self.used.insert(entry.name.clone());
-        self.checked_text(entry).map_err(|cause| self.refuse(name, cause)).ok()
+        let (text, written_name) = (self.checked_text(entry), entry.name.clone());
+        if text.is_err() && self.properties.defaults.contains_key(name) {
+            self.properties.refused.insert(written_name);
+        }
+        text.map_err(|cause| self.refuse(name, cause)).ok()
     }
 
     fn checked_text(&self, entry: &Entry) -> Result<String, String> {

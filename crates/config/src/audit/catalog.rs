@@ -188,7 +188,8 @@ pub const IGNORED: &[Group] = &[
     ignored(
         "the timeline service is not supported, and the daemons publish nothing to it",
         &[
-            (YARN, "*system-metrics-publisher.enabled=false *system-metrics-publisher.*"),
+            (YARN, "system-metrics-publisher.enabled=false rm.system-metrics-publisher.emit-container-events=false"),
+            (MANAGER, "system-metrics-publisher.enabled=false system-metrics-publisher.*"),
             (NODE, "collector-service.* emit-container-events=false"),
         ],
     ),
@@ -269,6 +270,7 @@ pub const FOREIGN: &[Group] = &[Group {
             "client.* app.mapreduce.* app.container.* application.classpath timeline-service.* router.* federation.*",
         ),
         (YARN, "sharedcache.* service.* minicluster.* is.minicluster registry.* web-proxy.* log.dir"),
+        (YARN, "log-aggregation.retain-seconds log-aggregation.retain-check-interval-seconds"),
         (MANAGER, "connect.max-wait.ms"),
         (NODE, "remote-app-log-dir-include-older"),
     ],

@@ -96,7 +96,9 @@ fn tolerance(text: &str) -> usize {
 }
 
 fn nearest<'known>(text: &str, known: impl IntoIterator<Item = &'known str>, tolerance: usize) -> Option<&'known str> {
+    // YARN's keys spell these two both ways.
+    let short = |text: &str| text.replace("maximum", "max").replace("minimum", "min");
     let candidates = known.into_iter().filter(|known| known.len().abs_diff(text.len()) <= tolerance);
-    let scored = candidates.map(|known| (strsim::osa_distance(text, known), known));
+    let scored = candidates.map(|known| (strsim::osa_distance(&short(text), &short(known)), known));
     scored.filter(|(distance, _)| *distance <= tolerance).min_by_key(|(distance, _)| *distance).map(|(_, known)| known)
 }

@@ -53,13 +53,16 @@ struct Tree<'tree, 'surroundings> {
 
 impl Tree<'_, '_> {
     fn read_queue(&mut self, path: &str, queue: &mut QueueSettings, depth: usize) {
+        if self.queues > MAX_QUEUES {
+            return;
+        }
         let prefix = format!("{KEY_PREFIX}.{path}.");
         properties::read(self.reader, self.types, &prefix, &mut queue.properties);
         queue.auto_creation = self.auto_creation(&prefix);
         let children_key = format!("{prefix}queues");
         if let Some(names) = self.reader.get(&children_key, &NAMES) {
-            self.queues += names.len();
-            if depth >= MAX_DEPTH || self.queues > MAX_QUEUES {
+            self.queues += if depth < MAX_DEPTH { names.len() } else { MAX_QUEUES };
+            if self.queues > MAX_QUEUES {
                 return self
                     .reader
                     .refuse(&children_key, format!("more than {MAX_QUEUES} queues, or {MAX_DEPTH} levels"));

@@ -108,6 +108,8 @@ settings! {
         topology: TopologySettings,
         /// The name server for services.
         dns: DnsSettings,
+        /// What services' definitions may refer to.
+        services: ServiceSettings,
     }
     derived {
         /// The queues, from `capacity-scheduler.xml` and `resource-types.xml`.
@@ -189,5 +191,17 @@ settings! {
         port: u16 = PORT("hadoop.registry.dns.bind-port", "5335"),
         /// How long answers may be cached.
         time_to_live: Duration = SECONDS("hadoop.registry.dns.dns-ttl", "1"),
+    }
+}
+
+settings! {
+    /// What services' definitions may refer to.
+    pub struct ServiceSettings {
+        /// ZooKeeper's servers, for a Yarnfile's `${CLUSTER_ZK_QUORUM}`.
+        zookeeper: String = TEXT("hadoop.registry.zk.quorum", "localhost:2181"),
+    }
+    derived {
+        /// The value of `fs.defaultFS`.
+        file_system: String = "file:///".to_owned(),
     }
 }

@@ -15,7 +15,9 @@ use std::sync::Arc;
 pub use access::{AccessSettings, ProxyUser};
 pub use address::{Address, parse_host};
 pub use declare::{Defaults, Key, Source};
-pub use manager::{DnsSettings, HostLists, LabelSource, ManagerSettings, TRACKER_ADDRESS, TopologySettings};
+pub use manager::{
+    DnsSettings, HostLists, LabelSource, ManagerSettings, ServiceSettings, TRACKER_ADDRESS, TopologySettings,
+};
 pub use node::{
     AccountSettings, CacheSettings, ContainmentSettings, DiskSettings, HealthSettings, LogSettings, NodeSettings,
     Tracking,

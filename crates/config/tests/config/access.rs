@@ -1,0 +1,63 @@
+//! Nothing is open to the world by accident.
+
+use heddle_config::Daemons;
+use heddle_model::Caller;
+
+use crate::Folder;
+use crate::values::{PEERS, TRUSTED};
+
+#[test]
+fn listening_widely_needs_trusted_networks() {
+    for (key, value, refusing) in [
+        ("yarn.resourcemanager.bind-host", "0.0.0.0", [true, false]),
+        ("yarn.resourcemanager.webapp.address", "[::]:8088", [true, false]),
+        ("yarn.resourcemanager.hostname", "manager.invalid", [true, true]),
+        ("yarn.nodemanager.address", "0.0.0.0:45454", [false, true]),
+        ("yarn.resourcemanager.hostname", "localhost", [false, false]),
+    ] {
+        let configuration = Folder::yarn(&[(key, value)]).load();
+        let refusals = [Daemons::Manager, Daemons::Node].map(|daemon| configuration.refusals(daemon).next());
+        assert_eq!(refusals.map(|refusal| refusal.is_some()), refusing, "{key}");
+        for refusal in refusals.into_iter().flatten() {
+            assert_eq!(refusal.key.as_deref(), Some(key));
+            assert!(refusal.message.contains("<name>heddle.trusted-networks</name>"));
+        }
+        Folder::yarn(&[(key, value), TRUSTED, PEERS]).settings();
+    }
+}
+
+#[test]
+fn two_listeners_cannot_share_a_port() {
+    Folder::yarn(&[("yarn.resourcemanager.address", "127.0.0.1:8088")]).finds(&[
+        "yarn-site.xml:2: error: yarn.resourcemanager.address: 127.0.0.1:8088 is also the address of yarn.resourcemanager.webapp",
+    ]);
+}
+
+#[test]
+fn one_space_admits_nobody_and_an_empty_list_is_pointed_out() {
+    let ada = Caller::named("ada");
+    assert!(!Folder::yarn(&[("yarn.admin.acl", " ")]).settings().access.administrators.allows(&ada));
+    let settings =
+        Folder::yarn(&[("yarn.admin.acl", "")]).finds(&["yarn-site.xml:2: warning: yarn.admin.acl: an empty value"]);
+    assert!(settings.access.administrators.allows(&ada));
+}
+
+#[test]
+fn the_managers_own_proxy_users_win() {
+    let folder = Folder::yarn(&[("yarn.resourcemanager.proxyuser.oo.zie.users", "ada")])
+        .site("core-site.xml", &[("hadoop.proxyuser.oo.zie.users", "*"), ("hadoop.proxyuser.oo.zie.hosts", "a, b")]);
+    let proxy = &folder.settings().access.proxy_users["oo.zie"];
+    assert_eq!((&proxy.users[..], &proxy.hosts[..]), (&["ada".to_owned()][..], &["a".to_owned(), "b".to_owned()][..]));
+}
+
+#[test]
+fn service_level_lists_are_refused_only_if_they_keep_someone_out() {
+    let with = |acl| {
+        let policy = [("security.applicationclient.protocol.acl", acl), ("security.client.protocol.acl", "hdfs")];
+        Folder::new()
+            .site("core-site.xml", &[("hadoop.security.authorization", "true")])
+            .site("hadoop-policy.xml", &policy)
+    };
+    with("*").settings();
+    with("ada").finds(&["hadoop-policy.xml:2: error: security.applicationclient.protocol.acl: service-level ACLs"]);
+}

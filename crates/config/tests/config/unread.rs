@@ -1,0 +1,84 @@
+//! Keys that no daemon reads.
+
+use crate::Folder;
+
+const SCHEDULER: &str = "yarn.resourcemanager.scheduler.class";
+
+#[test]
+fn what_decides_who_gets_what_or_who_gets_in_is_refused() {
+    for (key, value) in [
+        (SCHEDULER, "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler"),
+        (SCHEDULER, "com.example.CapacityScheduler"),
+        (SCHEDULER, "${undefined}"),
+        ("hadoop.security.authentication", "Kerberos"),
+        ("hadoop.rpc.protection", "authentication,privacy"),
+        ("hadoop.security.group.mapping", "org.apache.hadoop.security.LdapGroupsMapping"),
+        ("yarn.http.policy", "HTTPS_ONLY"),
+        ("yarn.authorization-provider", "org.apache.ranger.authorization.yarn.authorizer.RangerYarnAuthorizer"),
+        ("yarn.scheduler.configuration.store.class", "zk"),
+        ("yarn.scheduler.queue-placement-rules", "user-group,com.example.Rule"),
+        ("net.topology.node.switch.mapping.impl", "com.example.Racks"),
+    ] {
+        Folder::yarn(&[(key, value)]).finds(&[&format!("yarn-site.xml:2: error: {key}: ")]);
+    }
+}
+
+#[test]
+fn asking_for_what_heddle_does_and_other_programs_keys_pass_in_silence() {
+    Folder::yarn(&[
+        (SCHEDULER, "\n org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler\n"),
+        ("hadoop.security.authentication", "SIMPLE"),
+        ("yarn.nodemanager.resource-plugins", " "),
+        ("yarn.application.classpath", "{{HADOOP_HOME}}/*,${undefined}"),
+        ("yarn.timeline-service.handler-thread-count", "3"),
+        ("yarn.app.mapreduce.am.resource.mb", "512"),
+        ("dfs.replication", "2"),
+        ("mapreduce.framework.name", "yarn"),
+    ])
+    .settings();
+}
+
+#[test]
+fn tuning_that_has_no_meaning_here_is_reported() {
+    for key in [
+        "yarn.resourcemanager.client.thread-count",
+        "yarn.scheduler.capacity.per-node-heartbeat.maximum-container-assignments",
+    ] {
+        Folder::yarn(&[(key, "64")]).finds(&[&format!("yarn-site.xml:2: ignored: {key}: it tunes")]);
+    }
+}
+
+#[test]
+fn a_misspelt_key_gets_the_real_one() {
+    for (key, real) in [
+        (
+            "yarn.nodemanager.disk-health-checker.max-disk-utilization-percentage",
+            "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage",
+        ),
+        ("yarn.nodemanager.aux-service", "yarn.nodemanager.aux-services"),
+        ("yran.acl.enable", "yarn.acl.enable"),
+        ("Yarn.ACL.enable", "yarn.acl.enable"),
+        ("heddle.trusted-network", "heddle.trusted-networks"),
+        ("hadoop.security.authentification", "hadoop.security.authentication"),
+        ("yarn.scheduler.capacity.default.capacity", "yarn.scheduler.capacity.root.default.capacity"),
+        ("yarn.scheduler.capacity.root.default.max-capacity", "yarn.scheduler.capacity.root.default.maximum-capacity"),
+        ("yarn.scheduler.capacity.root.acl_submit_application", "yarn.scheduler.capacity.root.acl_submit_applications"),
+        (
+            "yarn.scheduler.capacity.maximum-am-resource-percentage",
+            "yarn.scheduler.capacity.maximum-am-resource-percent",
+        ),
+    ] {
+        Folder::yarn(&[(key, "1")])
+            .finds(&[&format!("yarn-site.xml:2: warning: {key}: unknown key; did you mean {real}?")]);
+    }
+    assert_eq!(
+        Folder::yarn(&[("yarn.frobnicate", "1")]).findings(),
+        ["yarn-site.xml:2: warning: yarn.frobnicate: unknown key"]
+    );
+}
+
+#[test]
+fn a_key_of_an_unlisted_queue_says_so() {
+    let key = "yarn.scheduler.capacity.root.etl.capacity";
+    Folder::yarn(&[(key, "1")]).finds(&[&format!("yarn-site.xml:2: warning: {key}: there is no queue root.etl")]);
+}
