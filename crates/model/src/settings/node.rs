@@ -62,6 +62,12 @@ settings! {
         default_file_system: String = TEXT("fs.defaultFS", "file:///"),
         /// The port of the MapReduce shuffle.
         shuffle_port: u16 = PORT("mapreduce.shuffle.port", "13562"),
+        /// The most connections to the shuffle; 0 allows a quarter of the open-file limit.
+        shuffle_max_connections: u32 = COUNT("mapreduce.shuffle.max.connections", "0"),
+        /// Whether the shuffle keeps connections open that did not ask for it.
+        shuffle_keep_alive: bool = FLAG("mapreduce.shuffle.connection-keep-alive.enable", "false"),
+        /// How long an idle connection to the shuffle is kept.
+        shuffle_keep_alive_timeout: Duration = SECONDS("mapreduce.shuffle.connection-keep-alive.timeout", "5"),
         /// Auxiliary services that containers may ask for.
         auxiliary_services: Vec<String> = NAMES("yarn.nodemanager.aux-services", ""),
     }
