@@ -192,10 +192,7 @@ impl fmt::Display for Cause {
                 write!(f, "user {user} holds {used} in queue {queue}, over the user limit of {limit}")
             }
             Self::NoRoom { resource, largest_free, unhealthy, draining } => {
-                write!(
-                    f,
-                    "no node has room; the most {resource} free on a node that fits otherwise is {largest_free}"
-                )?;
+                write!(f, "no node has room; the roomiest has {largest_free} {resource} free")?;
                 if *draining > 0 {
                     write!(f, "; released containers whose processes have not ended yet: {draining}")?;
                 }

@@ -24,7 +24,11 @@ fn refusal(spec: &ServiceSpec) -> String {
 fn launch(web: Value) -> LaunchSpec {
     let surroundings = Surroundings::default();
     let definition = Definition::check(&spec(web), &surroundings).unwrap();
-    let at = |host: &str, port| Address { host: host.into(), ip: [10, 0, 0, 1].into(), ports: [("SQL".to_owned(), port)].into() };
+    let at = |host: &str, port| Address {
+        host: host.into(),
+        ip: [10, 0, 0, 1].into(),
+        ports: [("SQL".to_owned(), port)].into(),
+    };
     let directory = |reference: &Reference| {
         let all = [(0, at("a", 7000)), (1, at("b", 7001))].into_iter();
         all.filter(|(ordinal, _)| reference.ordinal.is_none_or(|named| named == *ordinal)).collect()

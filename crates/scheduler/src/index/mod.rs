@@ -1,0 +1,9 @@
+//! The data structures that keep each decision logarithmic.
+
+mod arena;
+mod ranking;
+mod room;
+
+pub(crate) use arena::{Arena, Key};
+pub(crate) use ranking::{Rank, Ranking, Rankings, Summary, descending};
+pub(crate) use room::RoomIndex;
