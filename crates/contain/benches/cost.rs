@@ -25,9 +25,9 @@ mod linux {
     const SHORT_RUNS: u32 = 400;
     const QUIET_FAMILIES: usize = 100;
     const UNRELATED_PROCESSES: usize = 2000;
-    /// YARN's default.
-    const SAMPLE_INTERVAL: Duration = Duration::from_secs(3);
-    const SAMPLE_ROUNDS: u32 = 3;
+    /// The node's default.
+    const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+    const SAMPLE_ROUNDS: u32 = 6;
 
     pub fn main() -> Outcome<()> {
         let mut names: Vec<String> = std::env::args().skip(1).filter(|name| !name.starts_with('-')).collect();
@@ -118,7 +118,7 @@ mod linux {
             families.iter_mut().try_for_each(|family| family.sample().map(drop).ok_or("a family ended"))
         };
         let guardians_time = || guardians.iter().map(|&pid| cpu_time(pid)).sum::<Outcome<Duration>>();
-        round()?;
+        (0..2).try_for_each(|_| round())?;
         let (guardians_before, own_before, started) =
             (guardians_time()?, cpu_time(std::process::id())?, Instant::now());
         (0..SAMPLE_ROUNDS).try_for_each(|_| round())?;

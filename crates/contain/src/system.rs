@@ -1,6 +1,7 @@
 //! The system calls that have no safe wrapper. All of this crate's `unsafe` code is here.
 #![allow(unsafe_code, reason = "forking, signal handlers and changing a process's identity have no safe form")]
 
+use std::collections::HashSet;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, IntoRawFd};
 use std::os::unix::net::UnixStream;
@@ -92,16 +93,34 @@ pub(crate) fn signal(pid: u32, signal: i32) {
     }
 }
 
-/// Signals a process and its process group, unless that is the caller's own. No fork in a group can miss its signal.
-pub(crate) fn signal_with_group(pid: u32, number: i32) {
-    // SAFETY: these calls touch no memory.
-    unsafe {
-        let group = libc::getpgid(pid.cast_signed());
-        if group > 1 && group != libc::getpgrp() {
-            libc::kill(-group, number);
+/// Sends one signal to processes through their process groups, since a fork under way cannot miss its group's signal.
+pub(crate) struct Broadcast {
+    signal: i32,
+    groups_reached: HashSet<libc::pid_t>,
+}
+
+impl Broadcast {
+    pub(crate) fn of(signal: i32) -> Self {
+        Self { signal, groups_reached: HashSet::new() }
+    }
+
+    pub(crate) fn reach(&mut self, pid: u32) {
+        // SAFETY: these calls touch no memory.
+        let (group, own_group) = unsafe { (libc::getpgid(pid.cast_signed()), libc::getpgrp()) };
+        let has_own_group = group > 1 && group != own_group;
+        if has_own_group && self.groups_reached.insert(group) {
+            // SAFETY: this call touches no memory.
+            unsafe { libc::kill(-group, self.signal) };
+        }
+        // The process may be changing its group. These signals do no harm if they come twice.
+        if !has_own_group || matches!(self.signal, libc::SIGKILL | libc::SIGSTOP | libc::SIGCONT) {
+            signal(pid, self.signal);
         }
     }
-    signal(pid, number);
+
+    pub(crate) fn reach_all<'a>(&mut self, pids: impl IntoIterator<Item = &'a u32>) {
+        pids.into_iter().for_each(|&pid| self.reach(pid));
+    }
 }
 
 /// Signals that a keeper ignores. Whoever sends them to every process still gets the command's true status.

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use crate::system::Broadcast;
 use crate::tracker::{self, MOST_LISTED};
-use crate::{Cause, Process, Tracker, system};
+use crate::{Cause, Process, Tracker};
 
 /// Freeing a large heap takes a while. A process that outlives SIGKILL by this long is reported.
 const UNKILLABLE_AFTER: Duration = Duration::from_secs(3);
@@ -71,9 +72,10 @@ fn terminate(tracker: &mut dyn Tracker) {
         if halted.len() == known {
             break;
         }
-        halted[known..].iter().for_each(|&pid| system::signal_with_group(pid, libc::SIGSTOP));
+        Broadcast::of(libc::SIGSTOP).reach_all(&halted[known..]);
     }
-    halted.iter().for_each(|&pid| system::signal(pid, libc::SIGTERM));
+    // Halting takes a moment, so a second round finds any process that was just then changing its group.
+    Broadcast::of(libc::SIGTERM).reach_all(halted.iter().chain(&halted));
     // Children first: a process group that loses its parent while it is halted gets SIGHUP.
-    halted.iter().rev().for_each(|&pid| system::signal_with_group(pid, libc::SIGCONT));
+    Broadcast::of(libc::SIGCONT).reach_all(halted.iter().rev());
 }

@@ -16,8 +16,9 @@ pub use tree::Tree;
 #[cfg(target_os = "linux")]
 pub(crate) use tree::{children, kill_subtrees, stat};
 
+use crate::Process;
 use crate::record::Birth;
-use crate::{Process, system};
+use crate::system::Broadcast;
 
 /// The environment variable that holds a family's name.
 pub(crate) const MARKER: &str = "HEDDLE_FAMILY";
@@ -56,7 +57,7 @@ pub trait Tracker: Send + Sync {
 
     /// Sends SIGKILL to every member. Call it until there are no [`members`](Self::members).
     fn kill(&mut self) {
-        self.members().into_iter().for_each(|pid| system::signal_with_group(pid, libc::SIGKILL));
+        Broadcast::of(libc::SIGKILL).reach_all(&self.members());
     }
 }
 

@@ -100,7 +100,8 @@ impl Tracker for Tree {
 
 /// Kills each process before listing its children, so that it cannot add to the list afterwards.
 pub(crate) fn kill_subtrees(roots: Vec<u32>) {
-    walk(roots, |pid| system::signal_with_group(pid, libc::SIGKILL));
+    let mut kill = system::Broadcast::of(libc::SIGKILL);
+    walk(roots, |pid| kill.reach(pid));
 }
 
 fn walk(mut pids: Vec<u32>, mut visit: impl FnMut(u32)) -> Vec<u32> {

@@ -94,8 +94,8 @@ fn a_family_that_keeps_forking_is_stopped(rig: &Rig) {
 }
 
 fn a_stop_straight_after_the_start_leaves_nothing(rig: &Rig) {
-    for grace in [Duration::ZERO, FOR_EVER].repeat(3) {
-        let mut scene = Scene::new("(sleep 300 &); sleep 300");
+    for grace in [Duration::ZERO, FOR_EVER, FOR_EVER].repeat(4) {
+        let mut scene = Scene::new("for n in 1 2 3 4; do (sleep 300 &); done; sleep 300");
         let mut family = rig.start(&scene);
         family.stop(grace).expect("the order is sent");
         assert_eq!(scene.await_end(&mut family).cause, Cause::Stopped);
