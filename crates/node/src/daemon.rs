@@ -24,6 +24,7 @@ use crate::disk::Context;
 use crate::folders::{self, Folders};
 use crate::host::Host;
 use crate::service::ContainerService;
+use crate::shuffle::Shuffle;
 use crate::state::StateFolder;
 use crate::tracker::Tracker;
 
@@ -81,7 +82,11 @@ impl Node {
         let id = NodeId::new(host_name(&settings.node)?, listener.local_addr()?.port());
         gate.answer_to(&id.host);
 
-        let host = Arc::new(furnish(&settings.node, options, gate, state, id, web_address.port())?);
+        let shuffle = Shuffle::bind(&gate, &settings.node, &state.path)?;
+        let running = shuffle.iter().map(|(shuffle, _)| Arc::clone(shuffle) as _).collect();
+        let auxiliary = AuxiliaryServices::new(running, &settings.node.auxiliary_services);
+
+        let host = Arc::new(furnish(&settings.node, options, gate, state, id, web_address.port(), auxiliary)?);
         host.check_disks();
         host.recover();
         host.state.save_identity(host.id.port)?;
@@ -95,6 +100,9 @@ impl Node {
         host.spawn(Arc::clone(&host).monitor());
         host.spawn(Arc::clone(&host).watch_disks());
         host.spawn(Arc::clone(&host).watch_script());
+        if let Some((shuffle, listener)) = shuffle {
+            host.spawn(shuffle.run(listener));
+        }
         Ok(Self { host, tracker, server, web_address })
     }
 
@@ -173,6 +181,7 @@ fn furnish(
     state: StateFolder,
     id: NodeId,
     http_port: u16,
+    auxiliary: AuxiliaryServices,
 ) -> Result<Host, StartError> {
     let policy = choose_policy(settings, &options, &state)?;
     let backend = match settings.containment.tracking {
@@ -204,7 +213,7 @@ fn furnish(
         state,
         policy,
         supervisor,
-        auxiliary: AuxiliaryServices::new(Vec::new(), &settings.auxiliary_services),
+        auxiliary,
         settings: settings.clone(),
         cache: Default::default(),
         holdings: Default::default(),

@@ -26,6 +26,7 @@ mod logs;
 mod monitor;
 mod readiness;
 mod service;
+mod shuffle;
 mod state;
 mod tracker;
 mod web;
