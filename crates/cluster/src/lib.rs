@@ -1,1 +1,29 @@
-//! The manager's deterministic core: applications, attempts, nodes and services.
+//! The manager's deterministic core: applications, attempts, nodes and services, around the scheduler.
+//!
+//! It has no sockets, files, clock or locks, and no decision depends on hash order. See [`Cluster`] for the calling
+//! order.
+
+mod application;
+mod audit;
+mod builtin;
+mod cluster;
+mod container;
+mod node;
+mod outbox;
+mod record;
+mod recovery;
+pub mod service;
+mod timers;
+mod view;
+
+pub use application::Allocated;
+pub use cluster::Cluster;
+pub use node::{DEFAULT_RACK, Decommission, NodeOrigin};
+pub use outbox::{Commit, CommitId, Effect, Launch};
+pub use record::Record;
+pub use view::{Refresh, View};
+
+/// Masters and nodes echo the id of the last reply that they saw. It wraps to 0.
+fn next_response_id(id: i32) -> i32 {
+    id.wrapping_add(1) & i32::MAX
+}

@@ -1,0 +1,126 @@
+//! Applications, from their submission until their last container is handed back.
+
+mod allocate;
+mod attempt;
+mod commands;
+mod mailbox;
+mod meter;
+mod submit;
+mod why;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use allocate::Allocated;
+use allocate::Session;
+use heddle_model::{
+    ApplicationId, ApplicationRecord, AttemptState, ContainerId, MasterSpec, Refusal, RefusalKind, Timestamp,
+};
+pub(crate) use mailbox::Completion;
+use mailbox::Mailbox;
+use meter::Meter;
+use rustc_hash::FxHashMap;
+
+use crate::node::NodeKey;
+use crate::outbox::Deferred;
+use crate::record::application_key;
+use crate::{Cluster, Record};
+
+pub(crate) struct Application {
+    pub(crate) record: Arc<ApplicationRecord>,
+    /// The last stored version, which is what readers see.
+    pub(crate) shown: Option<Arc<ApplicationRecord>>,
+    /// Its report is out of date.
+    pub(crate) is_stale: bool,
+    pub(crate) master: Option<Arc<MasterSpec>>,
+    /// Present while the master is registered with this manager.
+    session: Option<Session>,
+    /// When the master last gave a sign of life.
+    pub(crate) heard_at: Timestamp,
+    pub(crate) progress: f32,
+    pub(crate) containers: BTreeMap<ContainerId, NodeKey>,
+    /// Every node that it has had a container on, and whether its master has a current token for that node.
+    pub(crate) nodes: FxHashMap<NodeKey, bool>,
+    /// Containers that its master released after a restart, before their nodes were back.
+    pub(crate) early_releases: BTreeSet<ContainerId>,
+    pub(crate) mailbox: Mailbox,
+    pub(crate) meter: Meter,
+}
+
+impl Application {
+    pub(crate) fn new(record: Arc<ApplicationRecord>, master: Option<Arc<MasterSpec>>, now: Timestamp) -> Box<Self> {
+        Box::new(Self {
+            record,
+            shown: None,
+            is_stale: false,
+            master,
+            session: None,
+            heard_at: now,
+            progress: 0.0,
+            containers: BTreeMap::new(),
+            nodes: FxHashMap::default(),
+            early_releases: BTreeSet::new(),
+            mailbox: Mailbox::default(),
+            meter: Meter::new(now),
+        })
+    }
+
+    pub(crate) fn is_master_container(&self, id: ContainerId) -> bool {
+        let attempt = self.record.current_attempt();
+        attempt.finished_at.is_none() && attempt.master_container.as_ref().is_some_and(|master| master.id == id)
+    }
+
+    /// Whether this container's end is news for the current master, or for the one to come.
+    pub(crate) fn hears_of(&self, id: ContainerId) -> bool {
+        let record = &self.record;
+        let attempt = record.current_attempt();
+        let was_master = || record.attempts.iter().flat_map(|one| &one.master_container).any(|master| master.id == id);
+        record.outcome.is_none()
+            && if id.attempt == attempt.id {
+                attempt.finished_at.is_none()
+            } else {
+                record.keep_containers && !was_master()
+            }
+    }
+
+    pub(crate) fn is_registered(&self) -> bool {
+        self.session.is_some()
+    }
+
+    pub(crate) fn attempt_state(&self) -> AttemptState {
+        self.record.current_attempt().state
+    }
+}
+
+impl Cluster {
+    /// An application that has no outcome yet. `action` completes "cannot ...".
+    pub(crate) fn live_application(&self, id: ApplicationId, action: &str) -> Result<&Application, Refusal> {
+        match self.applications.get(&id) {
+            Some(application) if application.record.outcome.is_none() => Ok(application),
+            None if self.record(id).is_none() => Err(application_not_found(id)),
+            _ => Err(RefusalKind::Invalid.because(format!("cannot {action} {id}: it has already ended"))),
+        }
+    }
+
+    /// Changes an application's record and stores it. Readers see the change once it is stored.
+    pub(crate) fn edit_record(&mut self, id: ApplicationId, edit: impl FnOnce(&mut ApplicationRecord)) {
+        let record = &mut self.applications.get_mut(&id).expect("only a live application is edited").record;
+        edit(Arc::make_mut(record));
+        self.outbox.save(application_key(id), Record::Application(record.clone()));
+        self.outbox.after_commit(Deferred::Show(record.clone()));
+    }
+
+    /// Keeps the start, which says what happened, and the end, which is where a program's last words are.
+    pub(crate) fn limit_diagnostics(&self, text: &mut String) {
+        let half = self.settings.diagnostics_limit_kilobytes.saturating_mul(512);
+        if text.len() / 2 > half {
+            let cut = text.floor_char_boundary(half)..text.ceil_char_boundary(text.len() - half);
+            text.replace_range(cut, "\n...\n");
+        }
+    }
+}
+
+/// In YARN's words, which scripts look for.
+pub(crate) fn application_not_found(id: ApplicationId) -> Refusal {
+    RefusalKind::ApplicationNotFound.because(format!("Application with id '{id}' doesn't exist in RM."))
+}

@@ -1,0 +1,203 @@
+//! What readers see: immutable reports in maps that are cheap to copy.
+//!
+//! A change only marks its report as stale. Reports are rebuilt when someone reads, so a cluster that nobody watches
+//! pays nothing for them, and a reader always sees what has been stored.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_model::{
+    ApplicationId, ApplicationRecord, ApplicationReport, ApplicationUsage, Consumed, LogAggregationStatus, NodeId,
+    NodeReport, Refusal, Timestamp,
+};
+use imbl::OrdMap;
+
+use crate::Cluster;
+use crate::application::{Application, application_not_found};
+use crate::node::{Node, NodeKey};
+use crate::outbox::Deferred;
+use crate::record::application_key;
+
+/// Reasons, shares and reservations change without an event of their own, so listings rebuild them this often.
+const OLDEST_REPORT: Duration = Duration::from_millis(250);
+const REMEMBERED_DEPARTURES: usize = 10_000;
+
+/// The cluster at one moment. Finished applications and departed nodes exist only here.
+#[derive(Clone, Default)]
+pub struct View {
+    pub applications: OrdMap<ApplicationId, Arc<ApplicationReport>>,
+    pub nodes: OrdMap<NodeId, Arc<NodeReport>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Reports {
+    view: View,
+    stale_applications: BTreeSet<ApplicationId>,
+    stale_nodes: BTreeSet<NodeKey>,
+    all_rebuilt_at: Timestamp,
+    /// Oldest first.
+    finished: VecDeque<ApplicationId>,
+    /// Finished, with their last change not stored yet.
+    finishing: BTreeMap<ApplicationId, Arc<ApplicationRecord>>,
+    departed: VecDeque<NodeId>,
+}
+
+impl Reports {
+    pub(crate) fn touch_application(&mut self, application: &mut Application) {
+        if !std::mem::replace(&mut application.is_stale, true) {
+            self.stale_applications.insert(application.record.id);
+        }
+    }
+
+    pub(crate) fn touch_node(&mut self, key: NodeKey, node: &mut Node) {
+        if !std::mem::replace(&mut node.is_stale, true) {
+            self.stale_nodes.insert(key);
+        }
+    }
+
+    pub(crate) fn file_departed(&mut self, key: NodeKey, report: Arc<NodeReport>) {
+        self.stale_nodes.remove(&key);
+        self.departed.push_back(report.id.clone());
+        self.view.nodes.insert(report.id.clone(), report);
+        if self.departed.len() > REMEMBERED_DEPARTURES
+            && let Some(oldest) = self.departed.pop_front()
+            && self.view.nodes.get(&oldest).is_some_and(|report| !report.state.is_active())
+        {
+            self.view.nodes.remove(&oldest);
+        }
+    }
+}
+
+/// The reports that one reader still waits for. Later changes do not add to it, so a busy cluster cannot starve it.
+pub struct Refresh {
+    applications: Vec<ApplicationId>,
+    nodes: Vec<NodeKey>,
+}
+
+impl Cluster {
+    /// Starts a read of all reports, which [`continue_view`](Self::continue_view) finishes.
+    pub fn begin_view(&mut self) -> Refresh {
+        if self.now.since(self.reports.all_rebuilt_at) >= OLDEST_REPORT {
+            self.reports.all_rebuilt_at = self.now;
+            self.applications.values_mut().for_each(|application| self.reports.touch_application(application));
+            for key in self.nodes.all().collect::<Vec<_>>() {
+                self.reports.touch_node(key, &mut self.nodes[key]);
+            }
+        }
+        Refresh {
+            applications: self.reports.stale_applications.iter().copied().collect(),
+            nodes: self.reports.stale_nodes.iter().copied().collect(),
+        }
+    }
+
+    /// Rebuilds up to `budget` reports, and gives the view once none is left.
+    pub fn continue_view(&mut self, refresh: &mut Refresh, budget: usize) -> Option<View> {
+        for _ in 0..budget {
+            if let Some(id) = refresh.applications.pop() {
+                if self.reports.stale_applications.contains(&id) {
+                    self.publish_application(id);
+                }
+            } else if let Some(key) = refresh.nodes.pop() {
+                if self.reports.stale_nodes.remove(&key) {
+                    self.nodes[key].is_stale = false;
+                    let report = Arc::new(self.node_report(key));
+                    self.reports.view.nodes.insert(report.id.clone(), report);
+                }
+            } else {
+                return Some(self.reports.view.clone());
+            }
+        }
+        None
+    }
+
+    pub fn application_report(&mut self, id: ApplicationId) -> Result<Arc<ApplicationReport>, Refusal> {
+        self.publish_application(id);
+        self.reports.view.applications.get(&id).cloned().ok_or_else(|| application_not_found(id))
+    }
+
+    /// The newest record, stored or not.
+    pub fn record(&self, id: ApplicationId) -> Option<&Arc<ApplicationRecord>> {
+        let live = self.applications.get(&id).map(|application| &application.record);
+        live.or_else(|| self.reports.finishing.get(&id))
+            .or_else(|| self.reports.view.applications.get(&id).map(|report| &report.record))
+    }
+
+    pub fn known_record(&self, id: ApplicationId) -> Result<Arc<ApplicationRecord>, Refusal> {
+        self.record(id).cloned().ok_or_else(|| application_not_found(id))
+    }
+
+    pub(crate) fn publish_application(&mut self, id: ApplicationId) {
+        let Some(application) = self.applications.get_mut(&id) else { return };
+        application.is_stale = false;
+        self.reports.stale_applications.remove(&id);
+        let Some(record) = application.shown.clone() else { return };
+        let consumed = application.meter.consumed_at(self.now);
+        let application = &self.applications[&id];
+        let diagnostics = match &record.outcome {
+            Some(outcome) => outcome.diagnostics.clone(),
+            None => self.explain(application).to_string(),
+        };
+        let report = ApplicationReport {
+            progress: application.progress,
+            diagnostics,
+            usage: self.usage_of(application, consumed),
+            log_aggregation: LogAggregationStatus::Disabled,
+            record,
+        };
+        self.reports.view.applications.insert(id, Arc::new(report));
+    }
+
+    fn usage_of(&self, application: &Application, consumed: Consumed) -> ApplicationUsage {
+        let usage = self.scheduler.application_usage(application.record.id).unwrap_or_default();
+        ApplicationUsage {
+            used: application.meter.held.clone(),
+            used_containers: application.containers.len().try_into().unwrap_or(u32::MAX),
+            reserved: usage.reserved,
+            reserved_containers: usage.reserved_containers.try_into().unwrap_or(u32::MAX),
+            pending: usage.pending,
+            pending_containers: usage.pending_containers,
+            queue_percentage: (usage.queue_share * 100.0) as f32,
+            cluster_percentage: (usage.cluster_share * 100.0) as f32,
+            consumed,
+            measured_at: self.now,
+        }
+    }
+
+    pub(crate) fn show(&mut self, record: Arc<ApplicationRecord>) {
+        if let Some(application) = self.applications.get_mut(&record.id) {
+            application.shown = Some(record);
+            self.reports.touch_application(application);
+        }
+    }
+
+    /// Adds an application to the tail of finished ones, and forgets the oldest beyond the limit.
+    pub(crate) fn file_finished(&mut self, record: Arc<ApplicationRecord>) {
+        let outcome = record.outcome.as_ref().expect("a finished application has an outcome");
+        let report = ApplicationReport {
+            progress: 1.0,
+            diagnostics: outcome.diagnostics.clone(),
+            usage: ApplicationUsage { consumed: outcome.consumed, ..ApplicationUsage::default() },
+            log_aggregation: LogAggregationStatus::Disabled,
+            record: record.clone(),
+        };
+        self.outbox.after_commit(Deferred::ShowFinal(Arc::new(report)));
+        let reports = &mut self.reports;
+        reports.finished.push_back(record.id);
+        reports.finishing.insert(record.id, record);
+        // The newest stays in any case: its client has yet to read how it ended.
+        while reports.finished.len() > self.settings.max_completed_applications.max(1)
+            && let Some(oldest) = reports.finished.pop_front()
+        {
+            reports.view.applications.remove(&oldest);
+            reports.finishing.remove(&oldest);
+            self.outbox.delete(application_key(oldest));
+        }
+    }
+
+    pub(crate) fn show_final(&mut self, report: Arc<ApplicationReport>) {
+        if self.reports.finishing.remove(&report.record.id).is_some() {
+            self.reports.view.applications.insert(report.record.id, report);
+        }
+    }
+}

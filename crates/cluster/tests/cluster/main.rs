@@ -1,0 +1,9 @@
+//! The core, driven by hand. `sim` drives it at random.
+#![cfg(test)]
+
+mod attempts;
+mod durability;
+mod masters;
+mod nodes;
+mod recovery;
+mod rig;
