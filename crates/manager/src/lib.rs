@@ -1,1 +1,13 @@
-//! The ResourceManager daemon.
+//! The ResourceManager daemon: RPC, REST, pages and the store, around the deterministic core.
+
+mod clock;
+mod commands;
+mod daemon;
+mod engine;
+mod keys;
+mod launcher;
+mod rpc;
+mod storage;
+mod topology;
+
+pub use daemon::{Manager, StartError};

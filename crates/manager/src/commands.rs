@@ -1,0 +1,100 @@
+//! What users do to applications, with the check of their right to. RPC, REST and the pages all come through here.
+
+use std::sync::Arc;
+
+use heddle_model::{
+    ApplicationId, ApplicationRecord, AttemptId, Caller, ContainerId, Master, Refusal, RefusalKind, Signal, Submission,
+    Timestamp,
+};
+use heddle_wire::token::Credentials;
+use tracing::info;
+
+use crate::engine::Engine;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Right {
+    View,
+    Modify,
+}
+
+impl Engine {
+    /// The owner, the application's own list, and the administrators of its queue and of the cluster have the right.
+    pub(crate) async fn has_right(&self, caller: &Caller, record: &ApplicationRecord, right: Right) -> bool {
+        let acl = if right == Right::View { &record.acls.view } else { &record.acls.modify };
+        self.gate().permits(caller, record.user(), acl.as_ref()).await
+            || self.step(|cluster| cluster.scheduler().may_administer_queue(&record.queue, caller))
+    }
+
+    pub(crate) async fn authorize(
+        &self,
+        caller: &Caller,
+        id: ApplicationId,
+        right: Right,
+    ) -> Result<Arc<ApplicationRecord>, Refusal> {
+        let record = self.step(|cluster| cluster.known_record(id))?;
+        if self.has_right(caller, &record, right).await {
+            return Ok(record);
+        }
+        let operation = if right == Right::View { "VIEW_APP" } else { "MODIFY_APP" };
+        Err(RefusalKind::AccessDenied
+            .because(format!("User {} cannot perform operation {operation} on {id}", caller.user)))
+    }
+
+    pub(crate) async fn submit(&self, caller: &Caller, submission: Submission) -> Result<(), Refusal> {
+        let application = submission.id;
+        if let Master::Launched(spec) = &submission.master {
+            // Better refused now than at the launch, which may be hours away.
+            Credentials::read(&spec.launch.credentials)?;
+        }
+        self.commit(|cluster| cluster.submit(caller, submission)).await?;
+        info!(%application, user = &*caller.user, "submitted");
+        Ok(())
+    }
+
+    /// `note` is the caller's own reason, and may be empty.
+    pub(crate) async fn kill(&self, caller: &Caller, id: ApplicationId, note: &str) -> Result<(), Refusal> {
+        self.authorize(caller, id, Right::Modify).await?;
+        let note = if note.is_empty() { String::new() } else { format!(" with diagnostic message: {note}") };
+        self.commit(|cluster| cluster.kill(id, format!("Application {id} was killed by user {}{note}", caller.user)))
+            .await?;
+        info!(application = %id, user = &*caller.user, "killed");
+        Ok(())
+    }
+
+    pub(crate) async fn fail_attempt(&self, caller: &Caller, attempt: AttemptId) -> Result<(), Refusal> {
+        self.authorize(caller, attempt.application, Right::Modify).await?;
+        self.commit(|cluster| cluster.fail_attempt(attempt, format!("Attempt failed by user {}", caller.user))).await
+    }
+
+    pub(crate) async fn move_application(
+        &self,
+        caller: &Caller,
+        id: ApplicationId,
+        queue: &str,
+    ) -> Result<(), Refusal> {
+        self.authorize(caller, id, Right::Modify).await?;
+        self.commit(|cluster| cluster.move_application(id, queue, caller)).await
+    }
+
+    /// Returns the priority that it got.
+    pub(crate) async fn set_priority(&self, caller: &Caller, id: ApplicationId, priority: i32) -> Result<i32, Refusal> {
+        self.authorize(caller, id, Right::Modify).await?;
+        self.commit(|cluster| cluster.set_priority(id, priority, caller)).await
+    }
+
+    /// Returns the time that it got.
+    pub(crate) async fn set_expiry(
+        &self,
+        caller: &Caller,
+        id: ApplicationId,
+        at: Timestamp,
+    ) -> Result<Timestamp, Refusal> {
+        self.authorize(caller, id, Right::Modify).await?;
+        self.commit(|cluster| cluster.set_expiry(id, at)).await
+    }
+
+    pub(crate) async fn signal(&self, caller: &Caller, id: ContainerId, signal: Signal) -> Result<(), Refusal> {
+        self.authorize(caller, id.application(), Right::Modify).await?;
+        self.step(|cluster| cluster.signal_container(id, signal))
+    }
+}

@@ -1,0 +1,196 @@
+//! The port behind Hadoop's `rmadmin`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_cluster::{Cluster, Decommission};
+use heddle_gate::Port;
+use heddle_model::settings::{Loader, Settings};
+use heddle_model::{Caller, NodeId, Refusal, RefusalKind};
+use heddle_wire::convert::{self, NodeLabel};
+use heddle_wire::messages::{self, Empty};
+use heddle_wire::protocol::admin::{self, Handler};
+use heddle_wire::rpc::{Accepts, Call, Peer, Reply, Service};
+use heddle_wire::token::Password;
+use tracing::info;
+
+use super::{SecretLogin, admit};
+use crate::engine::Engine;
+use crate::topology::Topology;
+
+pub(crate) struct AdminPort {
+    login: SecretLogin,
+    engine: Engine,
+    loader: Loader,
+    topology: Arc<Topology>,
+}
+
+impl AdminPort {
+    pub(crate) fn new(engine: Engine, loader: Loader, topology: Arc<Topology>) -> Self {
+        Self { login: SecretLogin::of(engine.gate()), engine, loader, topology }
+    }
+
+    /// `action` completes "may not ...".
+    async fn change(
+        &self,
+        caller: &Caller,
+        action: &str,
+        command: impl FnOnce(&mut Cluster) -> Result<(), Refusal>,
+    ) -> Result<Empty, Refusal> {
+        self.engine.gate().require_administrator(caller, action).await?;
+        self.engine.commit(command).await?;
+        info!(user = &*caller.user, action, "an administrator acted");
+        Ok(Empty {})
+    }
+
+    /// Reads the configuration exactly as a start does, and applies a part of it.
+    async fn refresh(
+        &self,
+        caller: &Caller,
+        action: &str,
+        apply: impl FnOnce(&mut Cluster, Settings) -> Result<(), Refusal>,
+    ) -> Result<Empty, Refusal> {
+        self.engine.gate().require_administrator(caller, action).await?;
+        let loader = self.loader.clone();
+        let settings =
+            tokio::task::spawn_blocking(move || loader()).await.unwrap_or_else(|error| Err(error.to_string()));
+        let settings = settings.map_err(|why| RefusalKind::Invalid.because(format!("nothing was changed: {why}")))?;
+        self.change(caller, action, |cluster| apply(cluster, settings)).await
+    }
+
+    async fn refresh_access(&self, caller: &Caller) -> Result<Empty, Refusal> {
+        self.refresh(caller, "refresh the access settings", |_, settings| {
+            self.engine.gate().refresh(&settings.access);
+            Ok(())
+        })
+        .await
+    }
+}
+
+impl Service for AdminPort {
+    type Token = String;
+    type Session = Caller;
+
+    fn accepts(&self) -> Accepts {
+        self.login.accepts()
+    }
+
+    fn read_token(&self, identifier: &[u8]) -> Result<(String, Password), Refusal> {
+        self.login.read_token(identifier)
+    }
+
+    fn admit(&self, peer: Peer<String>) -> impl Future<Output = Result<Caller, Refusal>> + Send {
+        admit(self.engine.gate(), Port::Admin, peer)
+    }
+
+    fn call(&self, caller: &Caller, call: Call) -> impl Future<Output = Reply> + Send {
+        admin::dispatch(self, caller, call)
+    }
+}
+
+impl Handler for AdminPort {
+    async fn refresh_queues(&self, caller: &Caller, _: Empty) -> Result<Empty, Refusal> {
+        self.refresh(caller, "refresh queues", |cluster, settings| cluster.refresh_queues(&settings.manager)).await
+    }
+
+    async fn refresh_cluster_max_priority(&self, caller: &Caller, _: Empty) -> Result<Empty, Refusal> {
+        self.refresh(caller, "refresh the maximum priority", |cluster, settings| {
+            let mut current = (**cluster.settings()).clone();
+            current.scheduler.maximum_priority = settings.manager.scheduler.maximum_priority;
+            cluster.refresh_queues(&current)
+        })
+        .await
+    }
+
+    async fn refresh_nodes(&self, caller: &Caller, request: messages::RefreshNodesRequest) -> Result<Empty, Refusal> {
+        let how = request.try_into()?;
+        self.refresh(caller, "refresh nodes", |cluster, Settings { manager, .. }| {
+            self.topology.refresh(manager.topology);
+            match how {
+                convert::Decommission::Normal => cluster.refresh_hosts(manager.hosts, Decommission::Now),
+                convert::Decommission::Graceful => cluster.refresh_hosts(manager.hosts, Decommission::Gracefully(None)),
+                convert::Decommission::GracefulFor(time) => {
+                    cluster.refresh_hosts(manager.hosts, Decommission::Gracefully(time.or(Some(Duration::MAX))));
+                }
+                convert::Decommission::Forceful => cluster.force_decommission(),
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn check_for_decommissioning_nodes(
+        &self,
+        caller: &Caller,
+        _: Empty,
+    ) -> Result<messages::DecommissioningNodesResponse, Refusal> {
+        self.engine.gate().require_administrator(caller, "list decommissioning nodes").await?;
+        let nodes = self.engine.step(|cluster| cluster.draining_nodes());
+        Ok(messages::DecommissioningNodesResponse { node_ids: nodes.iter().map(Into::into).collect() })
+    }
+
+    async fn refresh_nodes_resources(&self, caller: &Caller, _: Empty) -> Result<Empty, Refusal> {
+        self.refresh(caller, "refresh nodes' resources", |cluster, settings| {
+            cluster.refresh_node_capacities(settings.manager.node_capacities)
+        })
+        .await
+    }
+
+    async fn update_node_resource(
+        &self,
+        caller: &Caller,
+        request: messages::NodeResourcesRequest,
+    ) -> Result<Empty, Refusal> {
+        let capacities = request.try_into()?;
+        self.change(caller, "set nodes' resources", |cluster| cluster.set_node_capacities(capacities)).await
+    }
+
+    async fn refresh_super_user_groups_configuration(&self, caller: &Caller, _: Empty) -> Result<Empty, Refusal> {
+        self.refresh_access(caller).await
+    }
+
+    async fn refresh_user_to_groups_mappings(&self, caller: &Caller, _: Empty) -> Result<Empty, Refusal> {
+        self.refresh_access(caller).await
+    }
+
+    async fn refresh_admin_acls(&self, caller: &Caller, _: Empty) -> Result<Empty, Refusal> {
+        self.refresh_access(caller).await
+    }
+
+    async fn get_groups_for_user(
+        &self,
+        _: &Caller,
+        request: messages::GroupsRequest,
+    ) -> Result<messages::GroupsResponse, Refusal> {
+        Ok(messages::GroupsResponse { groups: self.engine.gate().caller(request.user()).await.groups.to_vec() })
+    }
+
+    async fn add_to_cluster_node_labels(
+        &self,
+        caller: &Caller,
+        request: messages::AddLabelsRequest,
+    ) -> Result<Empty, Refusal> {
+        let labels: Vec<NodeLabel> = request.try_into()?;
+        let labels: Vec<_> = labels.into_iter().map(|label| (label.name, label.exclusive)).collect();
+        self.change(caller, "add labels", |cluster| cluster.add_labels(&labels)).await
+    }
+
+    async fn remove_from_cluster_node_labels(
+        &self,
+        caller: &Caller,
+        request: messages::RemoveLabelsRequest,
+    ) -> Result<Empty, Refusal> {
+        self.change(caller, "remove labels", |cluster| cluster.remove_labels(&request.names)).await
+    }
+
+    async fn replace_labels_on_nodes(
+        &self,
+        caller: &Caller,
+        request: messages::ReplaceLabelsRequest,
+    ) -> Result<Empty, Refusal> {
+        let nodes_must_exist = request.fail_on_unknown_nodes();
+        let changes: Vec<(NodeId, Option<String>)> = request.try_into()?;
+        let changes = changes.into_iter().map(|(node, label)| (node, Vec::from_iter(label))).collect();
+        self.change(caller, "label nodes", |cluster| cluster.replace_labels(changes, nodes_must_exist)).await
+    }
+}

@@ -1,0 +1,284 @@
+//! The port of clients: submitting, inspecting and changing applications, and reading nodes and queues.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use heddle_gate::Port;
+use heddle_model::settings::ManagerSettings;
+use heddle_model::{
+    ApplicationRecord, ApplicationReport, AttemptId, Caller, ContainerId, MasterKind, NodeState, Refusal, RefusalKind,
+};
+use heddle_wire::convert::{self, ApplicationFilter, NodeLabel, ReportContext};
+use heddle_wire::messages::{self, Empty};
+use heddle_wire::protocol::client::{self, Handler};
+use heddle_wire::rpc::{Accepts, Call, Peer, Reply, Service};
+
+use super::admit;
+use crate::commands::Right;
+use crate::engine::Engine;
+use crate::keys::Keys;
+
+pub(crate) struct ClientPort {
+    engine: Engine,
+    keys: Keys,
+    /// Where tracking URLs point.
+    web_address: String,
+}
+
+impl ClientPort {
+    pub(crate) fn new(engine: Engine, keys: Keys, settings: &ManagerSettings) -> Self {
+        let web_address = settings.external_proxy_address.as_ref().unwrap_or(&settings.web_address).to_string();
+        Self { engine, keys, web_address }
+    }
+
+    fn context(&self) -> ReportContext<'_> {
+        ReportContext { web_address: &self.web_address, now: SystemTime::now().into() }
+    }
+
+    /// As on YARN, everyone sees that an application exists, and only those with the right see into it.
+    async fn report(&self, caller: &Caller, report: &ApplicationReport) -> messages::ApplicationReport {
+        let mut message = self.context().application(report);
+        if !self.engine.has_right(caller, &report.record, Right::View).await {
+            let hidden = || Some("N/A".to_owned());
+            (message.host, message.rpc_port, message.diagnostics) = (hidden(), Some(-1), hidden());
+            (message.tracking_url, message.original_tracking_url) = (hidden(), hidden());
+        }
+        message
+    }
+
+    async fn attempt_record(&self, caller: &Caller, id: AttemptId) -> Result<Arc<ApplicationRecord>, Refusal> {
+        let record = self.engine.authorize(caller, id.application, Right::View).await?;
+        match record.attempt(id) {
+            Some(_) => Ok(record),
+            None => {
+                Err(RefusalKind::AttemptNotFound
+                    .because(format!("ApplicationAttempt with id '{id}' doesn't exist in RM.")))
+            }
+        }
+    }
+}
+
+impl Service for ClientPort {
+    type Token = String;
+    type Session = Caller;
+
+    fn accepts(&self) -> Accepts {
+        Accepts::Names
+    }
+
+    fn admit(&self, peer: Peer<String>) -> impl Future<Output = Result<Caller, Refusal>> + Send {
+        admit(self.engine.gate(), Port::Client, peer)
+    }
+
+    fn call(&self, caller: &Caller, call: Call) -> impl Future<Output = Reply> + Send {
+        client::dispatch(self, caller, call)
+    }
+}
+
+impl Handler for ClientPort {
+    async fn get_new_application(&self, _: &Caller, _: Empty) -> Result<messages::NewApplicationResponse, Refusal> {
+        let (id, maximum) =
+            self.engine.step(|cluster| (cluster.new_application_id(), cluster.scheduler().maximum_allocation(None)));
+        Ok(messages::NewApplicationResponse { application_id: Some(id.into()), maximum: Some((&maximum).into()) })
+    }
+
+    async fn submit_application(&self, caller: &Caller, request: messages::SubmitRequest) -> Result<Empty, Refusal> {
+        self.engine.submit(caller, request.try_into()?).await.map(|()| Empty {})
+    }
+
+    async fn get_application_report(
+        &self,
+        caller: &Caller,
+        request: messages::ApplicationRequest,
+    ) -> Result<messages::ApplicationResponse, Refusal> {
+        let id = request.try_into()?;
+        let report = self.engine.step(|cluster| cluster.application_report(id))?;
+        let (mut message, record) = (self.report(caller, &report).await, &report.record);
+        if record.master == MasterKind::Unmanaged && record.outcome.is_none() && *caller.user == *record.user() {
+            message.master_token = Some(self.keys.signer().issuer.master_token(record.current_attempt().id));
+        }
+        Ok(messages::ApplicationResponse { report: Some(message) })
+    }
+
+    async fn get_applications(
+        &self,
+        caller: &Caller,
+        request: messages::ApplicationsRequest,
+    ) -> Result<messages::ApplicationsResponse, Refusal> {
+        let only_viewable = request.scope() == messages::ApplicationsScope::Viewable;
+        let (filter, view) = (ApplicationFilter::try_from(request)?, self.engine.view().await);
+        let mut reports = Vec::new();
+        for report in view.applications.values().filter(|report| filter.matches(&report.record, caller)) {
+            if reports.len() >= filter.limit() {
+                break;
+            }
+            if !only_viewable || self.engine.has_right(caller, &report.record, Right::View).await {
+                reports.push(self.report(caller, report).await);
+            }
+        }
+        Ok(messages::ApplicationsResponse { reports })
+    }
+
+    async fn force_kill_application(
+        &self,
+        caller: &Caller,
+        request: messages::KillRequest,
+    ) -> Result<messages::KillResponse, Refusal> {
+        let (id, note) = request.try_into()?;
+        self.engine.kill(caller, id, &note).await.map(|()| messages::KillResponse { completed: Some(true) })
+    }
+
+    async fn fail_application_attempt(
+        &self,
+        caller: &Caller,
+        request: messages::AttemptRequest,
+    ) -> Result<Empty, Refusal> {
+        self.engine.fail_attempt(caller, request.try_into()?).await.map(|()| Empty {})
+    }
+
+    async fn move_application_across_queues(
+        &self,
+        caller: &Caller,
+        request: messages::MoveRequest,
+    ) -> Result<Empty, Refusal> {
+        let (id, queue) = request.try_into()?;
+        self.engine.move_application(caller, id, &queue).await.map(|()| Empty {})
+    }
+
+    async fn update_application_priority(
+        &self,
+        caller: &Caller,
+        request: messages::PriorityRequest,
+    ) -> Result<messages::PriorityResponse, Refusal> {
+        let (id, priority) = request.try_into()?;
+        Ok(messages::PriorityResponse { priority: Some(self.engine.set_priority(caller, id, priority).await?.into()) })
+    }
+
+    async fn update_application_timeouts(
+        &self,
+        caller: &Caller,
+        request: messages::TimeoutsRequest,
+    ) -> Result<messages::TimeoutsResponse, Refusal> {
+        let (id, expiry) = request.try_into()?;
+        Ok(Some(self.engine.set_expiry(caller, id, expiry).await?).into())
+    }
+
+    async fn get_application_attempt_report(
+        &self,
+        caller: &Caller,
+        request: messages::AttemptRequest,
+    ) -> Result<messages::AttemptResponse, Refusal> {
+        let id = request.try_into()?;
+        let record = self.attempt_record(caller, id).await?;
+        Ok(messages::AttemptResponse {
+            report: record.attempt(id).map(|attempt| self.context().attempt(&record, attempt)),
+        })
+    }
+
+    async fn get_application_attempts(
+        &self,
+        caller: &Caller,
+        request: messages::ApplicationRequest,
+    ) -> Result<messages::AttemptsResponse, Refusal> {
+        let record = self.engine.authorize(caller, request.try_into()?, Right::View).await?;
+        let reports = record.attempts.iter().map(|attempt| self.context().attempt(&record, attempt)).collect();
+        Ok(messages::AttemptsResponse { reports })
+    }
+
+    async fn get_container_report(
+        &self,
+        caller: &Caller,
+        request: messages::ContainerRequest,
+    ) -> Result<messages::ContainerResponse, Refusal> {
+        let id = ContainerId::try_from(request)?;
+        self.attempt_record(caller, id.attempt).await?;
+        let report = self.engine.step(|cluster| cluster.container_report(id))?;
+        Ok(messages::ContainerResponse { report: Some((&report).into()) })
+    }
+
+    async fn get_containers(
+        &self,
+        caller: &Caller,
+        request: messages::AttemptRequest,
+    ) -> Result<messages::ContainersResponse, Refusal> {
+        let id = request.try_into()?;
+        let is_current = self.attempt_record(caller, id).await?.current_attempt().id == id;
+        let held = self.engine.step(|cluster| cluster.application_containers(id.application));
+        let reports =
+            held.iter().filter(|report| is_current || report.grant.id.attempt == id).map(Into::into).collect();
+        Ok(messages::ContainersResponse { reports })
+    }
+
+    async fn signal_to_container(&self, caller: &Caller, request: messages::SignalRequest) -> Result<Empty, Refusal> {
+        let (id, signal) = request.try_into()?;
+        self.engine.signal(caller, id, signal).await.map(|()| Empty {})
+    }
+
+    async fn get_cluster_metrics(&self, _: &Caller, _: Empty) -> Result<messages::ClusterMetricsResponse, Refusal> {
+        Ok(convert::cluster_metrics(self.engine.view().await.nodes.values().map(|node| node.state)))
+    }
+
+    async fn get_cluster_nodes(
+        &self,
+        _: &Caller,
+        request: messages::NodesRequest,
+    ) -> Result<messages::NodesResponse, Refusal> {
+        let (states, view) = (Vec::<NodeState>::try_from(request)?, self.engine.view().await);
+        let reports = view.nodes.values().filter(|node| states.contains(&node.state)).map(|node| (&**node).into());
+        Ok(messages::NodesResponse { reports: reports.collect() })
+    }
+
+    async fn get_queue_info(
+        &self,
+        caller: &Caller,
+        request: messages::QueueRequest,
+    ) -> Result<messages::QueueResponse, Refusal> {
+        let mut viewable = Vec::new();
+        if request.include_applications() {
+            let view = self.engine.view().await;
+            for report in view.applications.values().filter(|report| report.record.outcome.is_none()) {
+                if self.engine.has_right(caller, &report.record, Right::View).await {
+                    viewable.push(report.clone());
+                }
+            }
+        }
+        let (queues, counters) = self.engine.step(|cluster| (cluster.scheduler().queue_reports(), cluster.counters()));
+        convert::queue_info(&request, &queues, &counters, |queue| {
+            let is_within = |path: &str| {
+                path.strip_prefix(&queue.path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            };
+            let within = viewable.iter().filter(|report| is_within(&report.record.queue));
+            within.map(|report| self.context().application(report)).collect()
+        })
+    }
+
+    async fn get_queue_user_acls(&self, caller: &Caller, _: Empty) -> Result<messages::QueueRightsResponse, Refusal> {
+        let access = self.engine.step(|cluster| cluster.scheduler().queue_access(caller));
+        let queues =
+            access.iter().map(|queue| convert::queue_rights(&queue.path, queue.may_submit, queue.may_administer));
+        Ok(messages::QueueRightsResponse { queues: queues.collect() })
+    }
+
+    async fn get_cluster_node_labels(&self, _: &Caller, _: Empty) -> Result<messages::ClusterLabelsResponse, Refusal> {
+        let labels = self.engine.step(|cluster| cluster.labels().clone());
+        Ok(labels.into_iter().map(|(name, exclusive)| NodeLabel { name: name.to_string(), exclusive }).collect())
+    }
+
+    async fn get_node_to_labels(&self, _: &Caller, _: Empty) -> Result<messages::LabelsOfNodesResponse, Refusal> {
+        Ok(self.engine.step(|cluster| cluster.labelled_nodes()).iter().map(|(node, label)| (node, &**label)).collect())
+    }
+
+    async fn get_labels_to_nodes(
+        &self,
+        _: &Caller,
+        request: messages::NodesOfLabelsRequest,
+    ) -> Result<messages::NodesOfLabelsResponse, Refusal> {
+        let nodes = self.engine.step(|cluster| cluster.labelled_nodes());
+        Ok(request.answer(nodes.iter().map(|(node, label)| (node, &**label))))
+    }
+
+    async fn get_resource_type_info(&self, _: &Caller, _: Empty) -> Result<messages::ResourceTypesResponse, Refusal> {
+        let settings = self.engine.step(|cluster| cluster.settings().clone());
+        Ok(messages::ResourceTypesResponse { types: convert::resource_types(&settings.scheduler.resource_types) })
+    }
+}

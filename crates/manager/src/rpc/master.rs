@@ -1,0 +1,91 @@
+//! The port of applications' masters. Only a master's token opens it, and the token says which attempt is calling.
+
+use std::time::SystemTime;
+
+use heddle_cluster::Allocated;
+use heddle_model::{Refusal, RefusalKind};
+use heddle_wire::messages;
+use heddle_wire::protocol::master::{self, Handler};
+use heddle_wire::rpc::{Accepts, Call, Identity, Peer, Reply, Service};
+use heddle_wire::token::{MasterIdentity, Password};
+
+use crate::engine::Engine;
+use crate::keys::Keys;
+
+pub(crate) struct MasterPort {
+    engine: Engine,
+    keys: Keys,
+}
+
+impl MasterPort {
+    pub(crate) fn new(engine: Engine, keys: Keys) -> Self {
+        Self { engine, keys }
+    }
+}
+
+impl Service for MasterPort {
+    type Token = MasterIdentity;
+    type Session = MasterIdentity;
+
+    fn accepts(&self) -> Accepts {
+        Accepts::Tokens
+    }
+
+    fn read_token(&self, identifier: &[u8]) -> Result<(MasterIdentity, Password), Refusal> {
+        self.keys.signer().issuer.keys.master.read_master_token(identifier)
+    }
+
+    async fn admit(&self, peer: Peer<MasterIdentity>) -> Result<MasterIdentity, Refusal> {
+        match peer.identity {
+            Identity::Token(master) => Ok(master),
+            Identity::Claimed { .. } => Err(RefusalKind::AccessDenied.because("this port takes only masters' tokens")),
+        }
+    }
+
+    fn call(&self, master: &MasterIdentity, call: Call) -> impl Future<Output = Reply> + Send {
+        master::dispatch(self, master, call)
+    }
+}
+
+impl Handler for MasterPort {
+    async fn register_application_master(
+        &self,
+        master: &MasterIdentity,
+        request: messages::RegisterMasterRequest,
+    ) -> Result<messages::RegisterMasterResponse, Refusal> {
+        let (registration, signer) = (request.try_into()?, self.keys.signer());
+        let ((answer, settings), stored) = self.engine.step_and_store(|cluster| {
+            (
+                cluster.register_master(master.attempt, registration, signer.node_key_generation),
+                cluster.settings().clone(),
+            )
+        });
+        let Allocated { owner, reply } = answer?;
+        // Waiting lets the master see itself running. It registers again after a restart, so a failure loses nothing.
+        stored.await.ok();
+        Ok(signer.issuer.register_master_response(&reply, master.attempt, &owner, &settings.scheduler.resource_types))
+    }
+
+    async fn allocate(
+        &self,
+        master: &MasterIdentity,
+        request: messages::AllocateRequest,
+    ) -> Result<messages::AllocateResponse, Refusal> {
+        let (request, signer) = (request.try_into()?, self.keys.signer());
+        let Allocated { owner, reply } =
+            self.engine.step(|cluster| cluster.allocate(master.attempt, request, signer.node_key_generation))?;
+        Ok(signer.issuer.allocate_response(&reply, *master, &owner, SystemTime::now().into()))
+    }
+
+    async fn finish_application_master(
+        &self,
+        master: &MasterIdentity,
+        request: messages::FinishMasterRequest,
+    ) -> Result<messages::FinishMasterResponse, Refusal> {
+        let (answer, stored) =
+            self.engine.step_and_store(|cluster| cluster.finish_master(master.attempt, request.into()));
+        answer?;
+        // The master asks again until it hears that its verdict is stored.
+        Ok(messages::FinishMasterResponse { unregistered: Some(stored.await.is_ok()) })
+    }
+}

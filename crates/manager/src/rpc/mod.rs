@@ -1,0 +1,45 @@
+//! The four RPC ports. Each turns messages into the core's commands, and its answers into messages.
+
+mod admin;
+mod client;
+mod master;
+mod tracker;
+
+pub(crate) use admin::AdminPort;
+pub(crate) use client::ClientPort;
+use heddle_gate::{Gate, Port};
+use heddle_model::{Caller, Refusal, RefusalKind};
+use heddle_wire::rpc::{Accepts, Identity, Peer};
+use heddle_wire::token::{ClusterSecret, Password};
+pub(crate) use master::MasterPort;
+pub(crate) use tracker::TrackerPort;
+
+/// Lets in a caller that gives a name, or has proved one with the cluster's secret.
+async fn admit(gate: &Gate, port: Port, peer: Peer<String>) -> Result<Caller, Refusal> {
+    let socket = heddle_gate::Peer { local: peer.local, remote: peer.remote };
+    match peer.identity {
+        Identity::Token(user) => Ok(gate.caller(&user).await),
+        Identity::Claimed { user, real_user: Some(real) } if real != user => {
+            gate.act_for(&gate.admit(port, socket, Some(&real)).await?, socket, &user).await
+        }
+        Identity::Claimed { user, .. } => gate.admit(port, socket, Some(&user)).await,
+    }
+}
+
+/// How the tracker and admin ports take `heddle.cluster-secret-file`, where there is one.
+struct SecretLogin(Option<ClusterSecret>);
+
+impl SecretLogin {
+    fn of(gate: &Gate) -> Self {
+        Self(gate.cluster_secret().map(ClusterSecret::new))
+    }
+
+    fn accepts(&self) -> Accepts {
+        if self.0.is_some() { Accepts::TokensOrNames } else { Accepts::Names }
+    }
+
+    fn read_token(&self, identifier: &[u8]) -> Result<(String, Password), Refusal> {
+        let missing = || RefusalKind::InvalidToken.because("the manager has no heddle.cluster-secret-file");
+        self.0.as_ref().ok_or_else(missing)?.read_token(identifier)
+    }
+}
