@@ -62,6 +62,9 @@ impl Cluster {
                 container.is_told = true;
             }
         }
+        // A completion that was waiting to be acknowledged has just come in again as a stray.
+        node.orders.acknowledged.sort_unstable();
+        node.orders.acknowledged.dedup();
         node.is_nudged = false;
         node.last_orders = Arc::new(NodeOrders {
             response_id: next_response_id(expected),
