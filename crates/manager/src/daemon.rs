@@ -87,6 +87,8 @@ impl Manager {
             )?,
             Server::start(listeners.admin, Arc::new(AdminPort::new(engine.clone(), loader, topology)), limits)?,
         ];
+        let routes = axum::Router::new();
+        tasks.spawn(crate::web::serve(engine.clone(), settings, listeners.web, listeners.proxy, routes, stop.clone()));
         info!(client = %bound.client_address, web = %bound.web_address, "the manager is serving");
         Ok(Self { settings: bound, engine, servers, stop, tasks, writer })
     }

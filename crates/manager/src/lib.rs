@@ -9,5 +9,6 @@ mod launcher;
 mod rpc;
 mod storage;
 mod topology;
+mod web;
 
 pub use daemon::{Manager, StartError};

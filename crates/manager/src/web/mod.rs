@@ -1,0 +1,160 @@
+//! The manager's two HTTP ports: REST, monitoring and pages on one, and applications' own pages on the other.
+//!
+//! Handlers read views and run the engine's commands, and keep no state of their own but the chart's history. Work that
+//! grows with the cluster is done off the runtime's threads, which also serve RPC.
+
+mod history;
+mod monitoring;
+mod pages;
+mod proxy;
+mod rest;
+mod totals;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use axum::Router;
+use axum::routing::any;
+use heddle_api::cluster::Metrics;
+use heddle_api::own::Queues;
+use heddle_cluster::View;
+use heddle_gate::WebError;
+use heddle_model::queue::Reason;
+use heddle_model::settings::{Address, Settings};
+use heddle_model::{
+    ApplicationId, ApplicationReport, ApplicationState, Caller, NodeId, NodeReport, Refusal, RefusalKind, Timestamp,
+};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use self::history::History;
+use crate::commands::Right;
+use crate::engine::Engine;
+
+/// Applications explained in one step of the core.
+const REASONS_IN_A_STEP: usize = 128;
+
+#[derive(Clone)]
+struct Web {
+    engine: Engine,
+    started_at: Timestamp,
+    /// The web port, as others are to call it.
+    address: Arc<Address>,
+    proxy_port: u16,
+    /// The `host:port` under which tracking URLs lie.
+    tracking_address: Arc<str>,
+    history: History,
+}
+
+/// Serves until `stop` is cancelled. `settings` has the bound ports, and `extra` has further routes for the web port.
+pub(crate) async fn serve(
+    engine: Engine,
+    settings: Settings,
+    web_listener: TcpListener,
+    proxy_listener: TcpListener,
+    extra: Router,
+    stop: CancellationToken,
+) {
+    let manager = &settings.manager;
+    let web = Web {
+        started_at: engine.step(|cluster| cluster.started_at()),
+        address: Arc::new(manager.web_address.clone()),
+        proxy_port: manager.proxy_port,
+        tracking_address: manager.external_proxy_address.as_ref().unwrap_or(&manager.web_address).to_string().into(),
+        history: History::default(),
+        engine: engine.clone(),
+    };
+    let router = Router::new()
+        .merge(rest::router())
+        .merge(monitoring::router())
+        .merge(pages::router())
+        .route("/proxy/{*rest}", any(proxy::redirect))
+        .with_state(web.clone())
+        .merge(heddle_gate::configuration_router(&settings.properties))
+        .merge(extra);
+    let gate = engine.gate();
+    tokio::join!(
+        gate.serve(web_listener, router, stop.clone()),
+        gate.serve_applications(proxy_listener, proxy::router(web.clone()), stop.clone()),
+        stop.run_until_cancelled(web.history.record(&engine)),
+    );
+}
+
+impl Web {
+    fn application(&self, id: ApplicationId) -> Result<Arc<ApplicationReport>, Refusal> {
+        self.engine.step(|cluster| cluster.application_report(id))
+    }
+
+    async fn visible_application(&self, caller: &Caller, id: ApplicationId) -> Result<Arc<ApplicationReport>, Refusal> {
+        self.engine.authorize(caller, id, Right::View).await?;
+        self.application(id)
+    }
+
+    /// The applications of which the caller may see only the outline.
+    async fn hidden_from(&self, caller: &Caller, view: &View) -> BTreeSet<ApplicationId> {
+        let mut hidden = BTreeSet::new();
+        // No user has the empty name, so this asks whether the caller may see everything.
+        if !self.engine.gate().permits(caller, "", None).await {
+            for report in view.applications.values() {
+                if !self.engine.has_right(caller, &report.record, Right::View).await {
+                    hidden.insert(report.record.id);
+                }
+                tokio::task::coop::consume_budget().await;
+            }
+        }
+        hidden
+    }
+
+    fn queues(&self) -> Queues {
+        self.engine.step(|cluster| Queues {
+            partitions: cluster.scheduler().partition_reports(),
+            queues: cluster.scheduler().queue_reports(),
+        })
+    }
+
+    fn metrics(&self, view: &View) -> Metrics {
+        let (partitions, counters) =
+            self.engine.step(|cluster| (cluster.scheduler().partition_reports(), cluster.counters()));
+        totals::metrics(view, &partitions, counters)
+    }
+
+    /// Why each application in `view` waits, if it does.
+    async fn all_reasons(&self, view: &View) -> Vec<(ApplicationId, Reason)> {
+        let waits = |report: &&Arc<ApplicationReport>| {
+            report.usage.pending_containers > 0 || report.record.state() == ApplicationState::Accepted
+        };
+        let waiting: Vec<_> = view.applications.values().filter(waits).map(|report| report.record.id).collect();
+        let mut reasons = Vec::new();
+        for some in waiting.chunks(REASONS_IN_A_STEP) {
+            self.engine.step(|cluster| {
+                for id in some {
+                    reasons
+                        .extend(cluster.why(*id).unwrap_or_default().reasons.into_iter().map(|reason| (*id, reason)));
+                }
+            });
+            tokio::task::yield_now().await;
+        }
+        reasons
+    }
+}
+
+fn now() -> Timestamp {
+    SystemTime::now().into()
+}
+
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, WebError> {
+    let stopping = |_| RefusalKind::Unavailable.because("the manager is stopping").into();
+    tokio::task::spawn_blocking(work).await.map_err(stopping)
+}
+
+fn node_in<'a>(view: &'a View, id: &NodeId) -> Result<&'a NodeReport, Refusal> {
+    let missing = || RefusalKind::NotFound.because(format!("there is no node {id}"));
+    view.nodes.get(id).map(Arc::as_ref).ok_or_else(missing)
+}
+
+/// The name that a reason's cause has in JSON, such as `master-share`.
+fn kind_of(reason: &Reason) -> String {
+    let cause = serde_json::to_value(&reason.cause).unwrap_or_default();
+    cause["kind"].as_str().unwrap_or_default().to_owned()
+}

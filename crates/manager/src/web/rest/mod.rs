@@ -1,0 +1,96 @@
+//! `/ws/v1/cluster`, as YARN has it, and `/heddle/v1`.
+
+mod application;
+mod filter;
+mod labels;
+mod nodes;
+mod own;
+mod submit;
+mod summary;
+
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get, post, put};
+use axum::{Extension, Json, Router};
+use heddle_gate::{WebError, XmlRoot};
+use heddle_model::RefusalKind;
+use serde::Serialize;
+
+pub(super) use self::filter::ApplicationFilter;
+use self::filter::comma_list;
+use super::{Web, off_thread};
+
+type Reply<Body> = Result<Json<Body>, WebError>;
+
+/// Parts of YARN's API that Heddle lacks, and what to use instead.
+const UNSUPPORTED: [(&str, &str); 9] = [
+    ("/scheduler-conf", "edit capacity-scheduler.xml and run `yarn rmadmin -refreshQueues`"),
+    ("/scheduler-conf/{*rest}", "edit capacity-scheduler.xml and run `yarn rmadmin -refreshQueues`"),
+    ("/scheduler/activities", "use /heddle/v1/apps/{id}/why"),
+    ("/scheduler/bulk-activities", "use /heddle/v1/apps/{id}/why"),
+    ("/scheduler/app-activities/{id}", "use /heddle/v1/apps/{id}/why"),
+    ("/scheduler/logs", "use /logLevel"),
+    ("/delegation-token", "it needs Kerberos"),
+    ("/delegation-token/expiration", "it needs Kerberos"),
+    ("/reservation/{*rest}", "there is no advance booking"),
+];
+
+pub(super) fn router() -> Router<Web> {
+    let cluster = Router::new()
+        .route("/", get(summary::info))
+        .route("/info", get(summary::info))
+        .route("/userinfo", get(summary::user))
+        .route("/metrics", get(summary::metrics))
+        .route("/scheduler", get(summary::scheduler))
+        .route("/appstatistics", get(summary::statistics))
+        .route("/apps", get(application::list).post(submit::submit))
+        .route("/apps/new-application", post(submit::new_application))
+        .route("/apps/{id}", get(application::one))
+        .route("/apps/{id}/state", get(application::state).put(application::kill))
+        .route("/apps/{id}/queue", get(application::queue).put(application::set_queue))
+        .route("/apps/{id}/priority", get(application::priority).put(application::set_priority))
+        .route("/apps/{id}/timeouts", get(application::timeouts))
+        .route("/apps/{id}/timeouts/{kind}", get(application::timeout))
+        .route("/apps/{id}/timeout", put(application::set_timeout))
+        .route("/apps/{id}/appattempts", get(application::attempts))
+        .route("/apps/{id}/appattempts/{attempt}", get(application::attempt))
+        .route("/apps/{id}/appattempts/{attempt}/containers", get(application::containers))
+        .route("/apps/{id}/appattempts/{attempt}/containers/{container}", get(application::container))
+        .route("/containers/{container}/signal/{signal}", post(application::signal))
+        .route("/nodes", get(nodes::list))
+        .route("/nodes/{id}", get(nodes::one))
+        .route("/nodes/{id}/resource", post(nodes::resize))
+        .route("/nodes/{id}/get-labels", get(labels::of_node))
+        .route("/nodes/{id}/replace-labels", post(labels::replace_on_node))
+        .route("/get-node-labels", get(labels::list))
+        .route("/get-node-to-labels", get(labels::by_node))
+        .route("/label-mappings", get(labels::nodes_by_label))
+        .route("/add-node-labels", post(labels::add))
+        .route("/remove-node-labels", post(labels::remove))
+        .route("/replace-node-to-labels", post(labels::replace));
+    let cluster = UNSUPPORTED.into_iter().fold(cluster, |router, (path, advice)| {
+        let refusal = RefusalKind::Unsupported.because(format!("{path} is not supported: {advice}"));
+        router.route(path, any(|| async { WebError::from(refusal) }))
+    });
+    Router::new()
+        .nest("/ws/v1/cluster", cluster)
+        .route("/heddle/v1/queues", get(own::queues))
+        .route("/heddle/v1/apps/find", get(own::find))
+        .route("/heddle/v1/apps/{id}/why", get(own::why))
+        .route("/heddle/v1/apps/{id}/logs", get(own::log_places))
+}
+
+/// A body whose JSON has no wrapper to name its XML element after.
+fn rooted(root: &'static str, body: impl Serialize) -> Response {
+    (Extension(XmlRoot(root)), Json(body)).into_response()
+}
+
+fn encoded(body: &impl Serialize) -> Response {
+    let text = serde_json::to_vec(body).expect("reply types have only text for keys");
+    ([(header::CONTENT_TYPE, "application/json")], text).into_response()
+}
+
+/// For listings, which grow with the cluster.
+async fn large<Body: Serialize>(build: impl FnOnce() -> Body + Send + 'static) -> Result<Response, WebError> {
+    off_thread(move || encoded(&build())).await
+}

@@ -1,0 +1,40 @@
+//! Nodes.
+
+use axum::extract::State;
+use axum::response::Response;
+use axum::{Extension, Json};
+use heddle_api::ResourceInfo;
+use heddle_api::cluster::{NodeReply, NodeResize, Nodes, NodesReply};
+use heddle_gate::{Body, Parameters, Segments, WebError};
+use heddle_model::{Caller, NodeId, NodeState};
+
+use super::{Reply, comma_list, large, rooted};
+use crate::web::{Web, node_in};
+
+pub(super) async fn list(
+    State(web): State<Web>,
+    Parameters(pairs): Parameters<Vec<(String, String)>>,
+) -> Result<Response, WebError> {
+    let states: Vec<NodeState> = comma_list(&pairs, "states")?;
+    let view = web.engine.view().await;
+    large(move || {
+        let chosen = view.nodes.values().filter(|report| states.is_empty() || states.contains(&report.state));
+        NodesReply { nodes: Nodes { node: chosen.map(|report| (&**report).into()).collect() } }
+    })
+    .await
+}
+
+pub(super) async fn one(State(web): State<Web>, Segments(id): Segments<NodeId>) -> Reply<NodeReply> {
+    Ok(Json(NodeReply { node: node_in(&web.engine.view().await, &id)?.into() }))
+}
+
+pub(super) async fn resize(
+    State(web): State<Web>,
+    Extension(caller): Extension<Caller>,
+    Segments(id): Segments<NodeId>,
+    Body(NodeResize { resource }): Body<NodeResize>,
+) -> Result<Response, WebError> {
+    web.engine.gate().require_administrator(&caller, "resize a node").await?;
+    web.engine.commit(|cluster| cluster.set_node_capacities(vec![(id.clone(), resource.0)])).await?;
+    Ok(rooted("resourceInfo", ResourceInfo::from(&node_in(&web.engine.view().await, &id)?.capacity)))
+}

@@ -1,0 +1,67 @@
+//! The cluster as a whole.
+
+use axum::extract::State;
+use axum::response::Response;
+use axum::{Extension, Json};
+use heddle_api::Versions;
+use heddle_api::cluster::{
+    Info, InfoReply, MetricsReply, SchedulerReply, Statistic, Statistics, StatisticsReply, UserReply,
+};
+use heddle_gate::{Parameters, WebError};
+use heddle_model::{ApplicationState, Caller, RefusalKind};
+
+use super::{Reply, comma_list, encoded, rooted};
+use crate::web::{Web, off_thread};
+
+pub(super) async fn info(State(web): State<Web>) -> Json<InfoReply> {
+    let versions = Versions::current();
+    let cluster_info = Info {
+        id: web.started_at.0,
+        started_on: web.started_at,
+        state: "STARTED",
+        ha_state: "ACTIVE",
+        rm_state_store_name: "heddle.SQLite",
+        resource_manager_version: versions.hadoop_version.clone(),
+        resource_manager_build_version: versions.hadoop_build_version.clone(),
+        resource_manager_version_built_on: versions.hadoop_version_built_on.clone(),
+        versions,
+        ha_zoo_keeper_connection_state: "ResourceManager HA is not enabled.",
+    };
+    Json(InfoReply { cluster_info })
+}
+
+pub(super) async fn user(State(web): State<Web>, Extension(caller): Extension<Caller>) -> Response {
+    rooted(
+        "clusterUserInfo",
+        UserReply { rm_login_user: web.engine.gate().own_name().await, requested_user: caller.user },
+    )
+}
+
+pub(super) async fn metrics(State(web): State<Web>) -> Json<MetricsReply> {
+    Json(MetricsReply { cluster_metrics: web.metrics(&web.engine.view().await) })
+}
+
+pub(super) async fn scheduler(State(web): State<Web>) -> Result<Response, WebError> {
+    let tree = web.queues();
+    off_thread(move || encoded(&SchedulerReply::new(&tree.queues))).await
+}
+
+pub(super) async fn statistics(
+    State(web): State<Web>,
+    Parameters(pairs): Parameters<Vec<(String, String)>>,
+) -> Reply<StatisticsReply> {
+    let wanted: Vec<ApplicationState> = comma_list(&pairs, "states")?;
+    let kind = match &comma_list::<String>(&pairs, "applicationTypes")?[..] {
+        [] => "*".to_owned(),
+        [only] => only.to_lowercase(),
+        _ => return Err(RefusalKind::Invalid.because("applicationTypes takes one type at a time here").into()),
+    };
+    let view = web.engine.view().await;
+    let records = || view.applications.values().map(|report| &report.record);
+    let count = |state| {
+        records().filter(|one| one.state() == state && (kind == "*" || one.kind.eq_ignore_ascii_case(&kind))).count()
+    };
+    let states = ApplicationState::ALL.iter().copied().filter(|state| wanted.is_empty() || wanted.contains(state));
+    let stat_item = states.map(|state| Statistic { state, kind: kind.clone(), count: count(state) }).collect();
+    Ok(Json(StatisticsReply { app_stat_info: Statistics { stat_item } }))
+}
