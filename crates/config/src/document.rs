@@ -13,7 +13,7 @@ const MAX_FILE_BYTES: u64 = 32 << 20;
 /// The XML parser recurses, so depth is checked before it runs.
 const MAX_ELEMENT_DEPTH: usize = 64;
 
-/// The file's text. Bytes that are not UTF-8 (or UTF-16, given its mark) become U+FFFD.
+/// The file's text, its lines ending in `\n`. Bytes that are not UTF-8 (or UTF-16, given its mark) become U+FFFD.
 pub fn read_text(path: &Path) -> io::Result<String> {
     if path.metadata()?.file_type().is_fifo() {
         return Err(io::Error::other("it is a pipe, not a file"));
@@ -23,7 +23,7 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// A parsed XML file that can say which line a node is on.

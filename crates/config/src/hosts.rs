@@ -77,8 +77,7 @@ pub fn rack_table(reader: &mut Reader<'_>, key: &str, path: Option<PathBuf>) -> 
     table
 }
 
-/// The words of each line, up to one that starts with `#`. A lone carriage return ends a line too, as it does to Java.
+/// The words of each line, up to one that starts with `#`.
 fn words_by_line(text: &str) -> impl Iterator<Item = (usize, Vec<&str>)> {
-    let lines = text.lines().flat_map(|line| line.split('\r'));
-    (1..).zip(lines.map(|line| line.split_whitespace().take_while(|word| !word.starts_with('#')).collect()))
+    (1..).zip(text.lines().map(|line| line.split_whitespace().take_while(|word| !word.starts_with('#')).collect()))
 }

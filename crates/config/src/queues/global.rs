@@ -126,11 +126,6 @@ pub fn read(reader: &mut Reader<'_>, types: &ResourceTypes, settings: &mut Sched
     settings.resource_types.clone_from(&types.names);
     types.read_bound(reader, "minimum-allocation", &mut settings.minimum_allocation);
     types.read_bound(reader, "maximum-allocation", &mut settings.maximum_allocation);
-    if !types.names.is_empty() && settings.calculator == Calculator::Memory {
-        let message =
-            format!("only memory is scheduled until {KEY_PREFIX}.resource-calculator is DominantResourceCalculator");
-        reader.report(Severity::Warning, crate::resources::TYPES_KEY, message);
-    }
 
     let user_prefix = format!("{KEY_PREFIX}.user.");
     for suffix in reader.properties.suffixes(&user_prefix) {

@@ -85,6 +85,7 @@ fn a_value_in_another_encoding_is_refused() {
 #[test]
 fn broken_files_are_refused_with_their_line_and_nothing_else() {
     yarn_site("<property>\n<name>a</nome>").finds(&["yarn-site.xml:3: error: not well-formed XML"]);
+    yarn_site("<property>\r\r\n<name>a</nome>").finds(&["yarn-site.xml:4: error: not well-formed XML"]);
     yarn_site(&"<a>".repeat(100_000)).finds(&["yarn-site.xml:2: error: elements are nested deeper than the limit"]);
     Folder::new()
         .file("yarn-site.xml", "<configuration>\n\n<property>")
