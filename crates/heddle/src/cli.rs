@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::site::Site;
-use crate::{check, client};
+use crate::{check, client, daemons};
 
 /// Runs Hadoop YARN applications and long-running services
 #[derive(Parser)]
@@ -23,6 +23,8 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Daemons(daemons::Command),
     #[command(flatten)]
     Client(client::Command),
     /// Say what is wrong, ignored or unsupported in a configuration
@@ -41,6 +43,7 @@ impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         let site = Site::new(self.conf);
         match self.command {
+            Command::Daemons(command) => command.run(&site),
             Command::Client(command) => command.run(&site.client()?),
             Command::Check(options) => options.run(&site),
             Command::Completions { shell } => {

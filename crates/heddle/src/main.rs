@@ -3,6 +3,7 @@
 mod check;
 mod cli;
 mod client;
+mod daemons;
 mod site;
 
 use std::process::ExitCode;
@@ -12,11 +13,12 @@ use clap::Parser;
 fn main() -> ExitCode {
     // Keepers and helpers are runs of this binary too, and pay for nothing below.
     heddle_contain::serve_keepers_if_asked();
+    if let Some(status) = heddle_node::run_helper_if_asked() {
+        return status;
+    }
     cli::Arguments::parse().run().unwrap_or_else(|error| {
-        let cause = error.downcast_ref::<std::io::Error>();
-        // A reader such as `head` has seen enough.
-        if cause.is_none_or(|cause| cause.kind() != std::io::ErrorKind::BrokenPipe) {
-            eprintln!("heddle: {error:#}");
+        if !client::terminal::is_closed_pipe(&error) {
+            eprintln!("heddle: {}", client::terminal::plain(&format!("{error:#}")));
         }
         ExitCode::FAILURE
     })

@@ -1,12 +1,13 @@
 //! The configuration folder that a command was given. Starting, refreshing and `check` all judge it here, alike.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use heddle_api::Client;
 use heddle_config::{Configuration, Daemons, Finding, Ports, Surroundings};
 use heddle_gate::Gate;
-use heddle_model::settings::Address;
+use heddle_model::settings::{Address, Loader, Settings};
 
 pub const FOLDER_VARIABLE: &str = "HADOOP_CONF_DIR";
 const WEB_KEY: &str = "yarn.resourcemanager.webapp.address";
@@ -33,10 +34,31 @@ impl Site {
     pub fn judge(&self, ports: Ports) -> Configuration {
         let mut configuration = Configuration::load(self.folder(), &self.surroundings, ports);
         if let Err(error) = Gate::new(&configuration.settings.access) {
-            let message = format!("{:#}", anyhow::Error::from(error));
-            configuration.refuse(Daemons::Both, "heddle.cluster-secret-file", message);
+            refuse(&mut configuration, Daemons::Both, &error.to_string());
+        }
+        // After a refusal of its own, a key's default stands in for it, and the queues may not add up for that reason.
+        let is_tree_whole = queue_refusal(&configuration).is_none();
+        if is_tree_whole && let Err(refusal) = heddle_scheduler::validate(&configuration.settings.manager.scheduler) {
+            refuse(&mut configuration, Daemons::Manager, &refusal.message);
         }
         configuration
+    }
+
+    /// The settings for `daemons`, or all their refusals. The other findings go to the log.
+    pub fn settings(&self, daemons: Daemons, ports: Ports) -> Result<Settings> {
+        let configuration = self.judge(ports);
+        let refusals: Vec<_> = configuration.refusals(daemons).map(Finding::to_string).collect();
+        ensure!(refusals.is_empty(), "the configuration is refused\n{}", refusals.join("\n"));
+        for finding in configuration.findings.iter().filter(|finding| finding.daemons.overlaps(daemons)) {
+            tracing::warn!("{finding}");
+        }
+        Ok(configuration.settings)
+    }
+
+    /// Reads the manager's settings again, for `rmadmin`.
+    pub fn loader(&self, ports: Ports) -> Loader {
+        let site = self.clone();
+        Arc::new(move || site.settings(Daemons::Manager, ports).map_err(|error| error.to_string()))
     }
 
     /// A client of the manager's web port. Faults in keys that a client does not need do not stop it.
@@ -54,6 +76,24 @@ impl Site {
         let origin = settings.origin(if !is_set(WEB_KEY) && is_set(HOSTNAME_KEY) { HOSTNAME_KEY } else { WEB_KEY });
         Ok(Client::new(&reachable(&settings.manager.web_address).to_string(), &origin))
     }
+}
+
+/// A refusal after which the queues are not what the files meant.
+pub fn queue_refusal(configuration: &Configuration) -> Option<&Finding> {
+    let prefixes = [
+        "yarn.scheduler.",
+        "yarn.resource-types",
+        "yarn.resourcemanager.scheduler.class",
+        "yarn.resourcemanager.monitor.",
+    ];
+    let is_of_queues = |key: &String| prefixes.iter().any(|prefix| key.starts_with(prefix));
+    configuration.refusals(Daemons::Manager).find(|refusal| refusal.key.as_ref().is_none_or(is_of_queues))
+}
+
+/// Places a complaint that starts with its key.
+fn refuse(configuration: &mut Configuration, daemons: Daemons, complaint: &str) {
+    let (key, rest) = complaint.split_once(' ').unwrap_or((complaint, ""));
+    configuration.refuse(daemons, key.trim_end_matches(':'), rest.to_owned());
 }
 
 /// The address at which a client on this machine finds a listener.

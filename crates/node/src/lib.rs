@@ -36,6 +36,7 @@ use std::time::SystemTime;
 use heddle_model::Timestamp;
 
 pub use crate::daemon::{Containers, Node, Options, StartError};
+pub use crate::disk::remove;
 pub use crate::helper::run_helper_if_asked;
 
 fn now() -> Timestamp {

@@ -1,20 +1,30 @@
 //! `heddle check`: what a daemon would make of a configuration, without starting one.
 
+mod changes;
+
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
-use heddle_config::{Daemons, Finding, Ports, Severity};
+use heddle_config::{Configuration, Daemons, Finding, Ports, Severity};
+use heddle_model::Resource;
 use serde_json::json;
 
-use crate::site::Site;
+use crate::site::{Site, queue_refusal};
 
 #[derive(Args)]
 pub struct Options {
     /// Judge the configuration for one daemon only
     #[arg(long)]
     daemon: Option<Daemon>,
+    /// Also show which queues gain and lose, compared with the configuration in this folder
+    #[arg(long, value_name = "DIR")]
+    against: Option<PathBuf>,
+    /// The size against which absolute capacities are weighed, such as memory=1048576,vcores=256
+    #[arg(long, value_name = "SIZE", requires = "against", value_parser = changes::parse_size)]
+    cluster_size: Option<Resource>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -41,9 +51,10 @@ impl Options {
                 (daemon.overlaps(daemons) && configuration.refusals(daemon).next().is_some()).then_some(name)
             });
         let refusing: Vec<_> = refusing.collect();
+        let changes = self.changes(&configuration)?;
         let mut output = std::io::stdout().lock();
         if self.json {
-            writeln!(output, "{:#}", json!({ "refusedBy": refusing, "findings": findings }))?;
+            writeln!(output, "{:#}", json!({ "refusedBy": refusing, "findings": findings, "queueChanges": changes }))?;
         } else {
             // The worst come last, next to the verdict.
             for severity in [Severity::Ignored, Severity::Warning, Severity::Error] {
@@ -52,9 +63,23 @@ impl Options {
                     .filter(|finding| finding.severity == severity)
                     .try_for_each(|finding| writeln!(output, "{finding}"))?;
             }
+            if let Some(changes) = &changes {
+                writeln!(output, "{}", changes::table(changes))?;
+            }
             writeln!(output, "{}", verdict(site, &findings, &refusing))?;
         }
         Ok(if refusing.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    /// `None` if there is nothing to compare with, or the new queues are refused.
+    fn changes(&self, new: &Configuration) -> Result<Option<Vec<changes::Change>>> {
+        let Some(folder) = self.against.as_ref().filter(|_| queue_refusal(new).is_none()) else { return Ok(None) };
+        let old = Site::new(Some(folder.clone())).judge(Ports::Unused);
+        if let Some(refusal) = queue_refusal(&old) {
+            bail!("cannot compare with {}\n{refusal}", folder.display());
+        }
+        let [before, after] = [&old, new].map(|configuration| &configuration.settings.manager.scheduler);
+        changes::between(before, after, self.cluster_size.as_ref()).map(Some)
     }
 }
 
