@@ -45,7 +45,11 @@ impl Family {
             None => (UnixStream::pair().map_err(Error::Keeper)?.0, None),
         };
         let pid = record.command.map(|command| command.pid);
-        Self::attach(record_folder.to_owned(), Channel::new(stream), birth, pid).map(Some)
+        let mut family = Self::attach(record_folder.to_owned(), Channel::new(stream), birth, pid)?;
+        if let Some(end) = record.end {
+            family.conclude(end, Vec::new());
+        }
+        Ok(Some(family))
     }
 
     pub(crate) fn attach(
@@ -164,7 +168,8 @@ impl Family {
 
     /// The family's processes, largest first. This costs more than a sample.
     pub fn processes(&mut self) -> Vec<Process> {
-        self.tracker.as_deref_mut().map(|tracker| tracker::largest(tracker, usize::MAX)).unwrap_or_default()
+        let all = self.tracker.as_deref_mut().map(|tracker| tracker::largest(tracker, usize::MAX));
+        all.into_iter().flatten().filter(|process| process.memory_bytes.is_some()).collect()
     }
 
     /// The sum of the processes' address spaces; `None` if there is no process.

@@ -24,9 +24,9 @@ pub struct Process {
     pub pid: u32,
     /// The start of its command line, or its name. The process chooses this text; control characters are blanked.
     pub command: String,
-    /// Its share of the family's memory. `None` if it was already exiting.
+    /// Its share of the family's memory. `None` if it had just been killed.
     pub memory_bytes: Option<u64>,
-    /// Its address space. `None` if it was already exiting.
+    /// Its address space. `None` if it had just been killed.
     pub virtual_bytes: Option<u64>,
 }
 
@@ -81,7 +81,8 @@ pub struct Breach {
     pub used_bytes: u64,
     /// Whether the kernel's OOM killer struck before the keeper did.
     pub by_kernel: bool,
-    /// The largest processes at the kill, largest first; ten at most.
+    /// The largest processes at the kill, largest first; ten at most. If the kernel's victim was gone before it could
+    /// be measured, it has its peak resident size and only its name; rarely, it is missing.
     pub largest: Vec<Process>,
 }
 

@@ -223,8 +223,14 @@ pub(crate) fn with_rights_of<T>(account: &Account, work: impl FnOnce() -> io::Re
     }
 }
 
-/// The CPU time of the children that this process has reaped, and of theirs.
-pub(crate) fn reaped_cpu_time() -> Duration {
+/// What the children that this process has reaped used, with theirs.
+pub(crate) struct ReapedUse {
+    pub(crate) cpu_time: Duration,
+    /// The peak of the largest one.
+    pub(crate) largest_resident_bytes: u64,
+}
+
+pub(crate) fn reaped_use() -> ReapedUse {
     // SAFETY: all zeroes is a valid `rusage`, which the call fills in.
     let usage = unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();
@@ -232,7 +238,11 @@ pub(crate) fn reaped_cpu_time() -> Duration {
         usage
     };
     let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    duration(usage.ru_utime) + duration(usage.ru_stime)
+    let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
+    ReapedUse {
+        cpu_time: duration(usage.ru_utime) + duration(usage.ru_stime),
+        largest_resident_bytes: usage.ru_maxrss as u64 * unit,
+    }
 }
 
 /// The CPU time of all of a process's threads, to the nanosecond and without opening a file.

@@ -49,6 +49,14 @@ impl Guard {
         })
     }
 
+    /// Where the kernel kills at once, the keeper must run promptly to see the victim. Only root may ask for that.
+    /// Call it after the command has started, which would otherwise inherit the priority.
+    pub(super) fn raise_priority(&self) {
+        if self.alarm.as_ref().is_some_and(MemoryAlarm::announces_kills) {
+            let _ = rustix::process::setpriority_process(None, -20);
+        }
+    }
+
     pub(super) fn set_limits(&mut self, limits: Limits, tracker: &mut dyn Tracker) -> Option<Cause> {
         let old = std::mem::replace(&mut self.limits, limits);
         // Measuring first lets the keeper, rather than the kernel, make any kill that a lower limit calls for.

@@ -17,7 +17,7 @@ use crate::error::Failure;
 use crate::identity::Identity;
 use crate::record::{self, Birth, Recorder};
 use crate::system::{self, ChildBell};
-use crate::{Abilities, Cause, End, Launch, Recipient, Step, Tracker, tracker};
+use crate::{Abilities, Breach, Cause, End, Launch, Recipient, Step, Tracker, tracker};
 
 pub(super) fn run(heritage: &Heritage, mut starter: Channel) {
     let Received::Message(launch) = starter.receive::<Launch>() else { return };
@@ -67,6 +67,7 @@ impl Keeper {
             let _ = record::remove(folder);
         })?;
         life.begin(pid);
+        guard.raise_priority();
         let _ = starter.send(&News::Started { birth: Box::new(birth.clone()), pid });
         // A full disk is no reason to give up a family that is already running.
         let _ = Identity::of(pid).map(|command| recorder.note_command(command));
@@ -196,11 +197,19 @@ impl Keeper {
     }
 
     fn finish(mut self) {
+        let reaped = system::reaped_use();
+        let mut cause = self.ending.take().map_or(Cause::Exited, |ending| ending.cause);
+        if let Cause::OverLimit(Breach { by_kernel: true, largest, used_bytes, .. }) = &mut cause
+            && let Some(victim) = largest.first_mut()
+        {
+            // The kernel picks the largest process, whose peak reaches us with its status.
+            victim.memory_bytes.get_or_insert(reaped.largest_resident_bytes.min(*used_bytes));
+        }
         let end = End {
-            cause: self.ending.take().map_or(Cause::Exited, |ending| ending.cause),
+            cause,
             status: self.life.status,
             peak_memory_bytes: self.guard.peak_bytes,
-            cpu_time: self.tracker.usage().map(|usage| usage.cpu_time).max(Some(system::reaped_cpu_time())),
+            cpu_time: self.tracker.usage().map(|usage| usage.cpu_time).max(Some(reaped.cpu_time)),
         };
         self.birth.abilities.cgroups.remove();
         // If the disk is full, whoever is listening still hears the truth.

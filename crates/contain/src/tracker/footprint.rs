@@ -75,7 +75,7 @@ impl Footprint {
             // The finer figures take a lock that a process which is stuck in the kernel may hold.
             let is_stuck = stat.state == 'D' && stat.signal & (1 << (libc::SIGKILL - 1)) != 0;
             let command = footprint.filter(|_| !is_stuck).and_then(Self::command_line);
-            (footprint.is_some() || stat.state != 'Z').then(|| Process {
+            (footprint.is_some() || was_killed(pid)).then(|| Process {
                 pid,
                 command: Process::printable(command.as_ref().unwrap_or(&stat.comm)),
                 memory_bytes: footprint
@@ -92,6 +92,11 @@ impl Footprint {
         let own_bytes = |stat: &Stat| size(stat).saturating_sub(forked_from(stat, &by_pid).map_or(0, size));
         stats.iter().map(own_bytes).reduce(u64::saturating_add)
     }
+}
+
+/// Whether a process that has given up its memory did so for SIGKILL, as the OOM killer's victim does.
+fn was_killed(pid: u32) -> bool {
+    super::stat(pid).is_some_and(|stat| stat.exit_code == Some(libc::SIGKILL))
 }
 
 /// The parent of a process that has not executed a program of its own.

@@ -79,7 +79,7 @@ pub(crate) fn for_family(birth: &Birth, session: Option<u32>) -> Box<dyn Tracker
     cgroup::over(Scan::marked(&birth.name, Vec::new(), session).with_ancestor(birth.keeper), &birth.abilities.cgroups)
 }
 
-/// The largest processes. One that is exiting comes first: after a kill for memory, it is the kernel's victim.
+/// The largest processes. One that was killed comes first: after a kill for memory, it is the kernel's victim.
 pub(crate) fn largest(tracker: &mut dyn Tracker, count: usize) -> Vec<Process> {
     let mut processes = tracker.processes();
     processes.sort_by_key(|process| (Reverse(process.memory_bytes.unwrap_or(u64::MAX)), process.pid));

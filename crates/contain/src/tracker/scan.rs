@@ -88,7 +88,7 @@ impl Scan {
         let ancestor = self.ancestor.as_ref().and_then(living_pid);
         let founders: Vec<Pid> = self.founders.iter().filter_map(living_pid).collect();
         let mut outsiders: Vec<_> = (system.processes().values())
-            .filter(|process| process.status() != ProcessStatus::Zombie && process.pid().as_u32() != std::process::id())
+            .filter(|process| !is_zombie(process) && process.pid().as_u32() != std::process::id())
             .map(|process| (process, process.session_id()))
             .collect();
         self.sessions.retain(|&known| outsiders.iter().any(|&(_, session)| session == Some(known)));
@@ -109,7 +109,9 @@ impl Scan {
                 if belongs {
                     members.push(pid);
                     parents.insert(pid);
-                    self.sessions.extend(session.filter(|&session| Some(session) != home));
+                    // A server may run a command with our marker in its own session, which is then not ours.
+                    let is_ours = |&leader: &Pid| leader == pid || system.process(leader).is_none_or(is_zombie);
+                    self.sessions.extend(session.filter(|&session| Some(session) != home).filter(is_ours));
                 }
                 !belongs
             });
@@ -137,6 +139,11 @@ impl Scan {
     }
 }
 
+fn is_zombie(process: &sysinfo::Process) -> bool {
+    process.status() == ProcessStatus::Zombie
+}
+
+/// A member's size, less that of the parent which it mirrors.
 fn beyond(
     (process, original): (&sysinfo::Process, Option<&sysinfo::Process>),
     size: fn(&sysinfo::Process) -> u64,

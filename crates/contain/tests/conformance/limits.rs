@@ -33,9 +33,10 @@ fn a_daemon_over_the_limit_kills_the_family(rig: &Rig) {
     assert_eq!((breach.memory, breach.limit_bytes), (Memory::Physical, 48 * MEGABYTE));
     assert!(breach.used_bytes >= breach.limit_bytes);
     let largest = breach.largest.first().expect("a process");
-    // The kernel can strike so quickly that only the name of its victim is left.
-    let is_described = largest.command.ends_with("act hold 96") && largest.memory_bytes > Some(32 * MEGABYTE);
-    assert!(is_described || (breach.by_kernel && largest.command.contains("conformance")), "{breach:?}");
+    // The kernel can strike so quickly that its victim's arguments are gone.
+    let is_named =
+        largest.command.ends_with("hold 96") || (breach.by_kernel && largest.command.contains("conformance"));
+    assert!(is_named && largest.memory_bytes > Some(32 * MEGABYTE), "{breach:?}");
 }
 
 fn processes_are_limited_together(rig: &Rig) {
