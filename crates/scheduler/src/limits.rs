@@ -52,7 +52,10 @@ impl Scheduler {
             Some(f64::INFINITY)
         } else {
             let users_do_not_share = rules.minimum_user_limit >= 1.0 && rules.user_weights.is_empty();
-            users_do_not_share.then(|| self.bar_at(leaf, ceiling))
+            // A limit of the whole partition is none, though reservations can take a load past it.
+            users_do_not_share
+                .then(|| self.bar_at(leaf, ceiling))
+                .map(|bar| if bar >= 1.0 { f64::INFINITY } else { bar })
         };
         let quota = self.accounts[leaf].quota_mut();
         (quota.user_ceiling, quota.fixed_bar) = (ceiling, fixed_bar);

@@ -148,7 +148,13 @@ impl Scheduler {
     }
 
     pub(crate) fn quota_allows(&self, key: Key<Reservation>) -> bool {
-        self.reservations[key].need.fits(&self.quota_for(key))
+        let Reservation { need, account, purpose, ref victims, .. } = self.reservations[key];
+        // A user at their limit swaps one container for another, so the first has to end.
+        let awaits_swap = matches!(purpose, Purpose::Preempting { within_queue: true, .. }) && !victims.is_empty() && {
+            let (user, leaf) = self.user_and_leaf(account);
+            self.load_with(user, self.accounts[user].usage.used) > self.bar(leaf)
+        };
+        !awaits_swap && need.fits(&self.quota_for(key))
     }
 
     /// How much of what the reservation needs is there, on its node and in its queues.

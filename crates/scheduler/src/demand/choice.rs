@@ -70,6 +70,10 @@ impl Scheduler {
                     return Choice::Node(node);
                 }
                 if patient && let Some(end) = self.wait_for_level(key, level) {
+                    let Demand { locality, count, .. } = &self.demands[key];
+                    if locality.as_ref().is_some_and(|it| it.leaves_some_free(count.outstanding())) {
+                        break;
+                    }
                     return Choice::Wait(end);
                 }
             }

@@ -49,6 +49,10 @@ impl Row {
     pub fn is_wanted(&self) -> bool {
         self.count.outstanding() > 0 && !self.forbidden
     }
+
+    pub fn is_open(&self) -> bool {
+        self.is_wanted() && !self.watched
+    }
 }
 
 fn level_of(place: &str) -> usize {
@@ -58,6 +62,11 @@ fn level_of(place: &str) -> usize {
 impl Locality {
     pub fn wants(&self, place: &str) -> bool {
         self.levels[level_of(place)].rows.get(place).is_some_and(Row::is_wanted)
+    }
+
+    /// Whether some of `total` containers name no place, and so have nothing to wait for.
+    pub fn leaves_some_free(&self, total: u32) -> bool {
+        !self.strict && self.levels.iter().all(|level| level.outstanding < total.into())
     }
 
     pub fn wanted_places(&self, level: usize) -> impl Iterator<Item = &Arc<str>> {
@@ -81,7 +90,7 @@ impl Scheduler {
         });
     }
 
-    /// Changes a row, which leaves it open if it is wanted, and removes it if it is spent.
+    /// Changes a row, and removes it if it is spent.
     pub(super) fn change_row(&mut self, key: Key<Demand>, place: &Arc<str>, change: impl FnOnce(&mut Row)) {
         let demand = &mut self.demands[key];
         let level = &mut demand.locality.get_or_insert_default().levels[level_of(place)];
@@ -89,11 +98,11 @@ impl Scheduler {
         let row = level.rows.entry(place.clone()).or_default();
         let before = *row;
         change(row);
-        row.watched = false;
+        row.watched &= row.is_wanted();
         let after = *row;
         level.outstanding =
             level.outstanding + u64::from(after.count.outstanding()) - u64::from(before.count.outstanding());
-        match (before.is_wanted() && !before.watched, after.is_wanted()) {
+        match (before.is_open(), after.is_open()) {
             (false, true) => level.open.insert(place.clone()),
             (true, false) => level.open.remove(place),
             _ => false,
@@ -101,7 +110,7 @@ impl Scheduler {
         if after.count.is_spent() {
             level.rows.remove(place);
         }
-        if before.watched {
+        if before.watched && !after.watched {
             self.sleepers.by_place.remove(&(place.clone(), key));
         }
         let rows = &mut self.applications[demand.application].rows;
@@ -124,7 +133,7 @@ impl Scheduler {
     /// For when something besides room has changed which nodes will do.
     pub(super) fn reopen_rows(&mut self, key: Key<Demand>) {
         for place in self.watched_places(key) {
-            self.change_row(key, &place, |_| ());
+            self.change_row(key, &place, |row| row.watched = false);
         }
     }
 
@@ -169,7 +178,7 @@ impl Scheduler {
     }
 
     /// Until when the demand holds out for this level, having found it full. It does not wait for places that have no
-    /// node that could ever serve it, nor for those of its containers that name no place.
+    /// node that could ever serve it, nor for hosts while some of its containers name only racks.
     pub(super) fn wait_for_level(&mut self, key: Key<Demand>, level: usize) -> Option<Timestamp> {
         let demand = &self.demands[key];
         let locality = demand.locality.as_ref()?;
@@ -185,9 +194,8 @@ impl Scheduler {
         });
         let [hosts, racks] = locality.levels.each_ref().map(|level| level.outstanding);
         let total = u64::from(demand.count.outstanding());
-        let all_name_a_place = if level == HOSTS { hosts >= total.min(racks).max(1) } else { racks >= total };
-        let all_name_a_place = all_name_a_place && hosts.max(racks) >= total;
+        let is_named = if level == HOSTS { hosts >= total.min(racks).max(1) } else { racks > 0 };
         self.demands[key].locality.as_mut()?.waits = Some(waits);
-        (all_name_a_place && waits[level] > self.now).then_some(waits[level])
+        (is_named && waits[level] > self.now).then_some(waits[level])
     }
 }

@@ -124,7 +124,7 @@ impl Scheduler {
                 for demand in watchers(&self.sleepers.by_place, place.clone()) {
                     if self.demands[demand].need.fits(&room) {
                         if self.demands[demand].locality.is_some() {
-                            self.change_row(demand, &place, |_| ());
+                            self.change_row(demand, &place, |row| row.watched = false);
                         }
                         self.wake(demand);
                     }

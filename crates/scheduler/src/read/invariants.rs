@@ -200,9 +200,9 @@ impl Scheduler {
             ensure!(self.ranked_demands.each_ref().map(|it| it.listing(key)) == self.demand_listings(demand), name);
             ensure!(demand.resting == self.deadline(Timer::Rested(key)).is_some(), name);
             let is_waiting = self.sleepers.restricted.contains(&key) || self.deadline(Timer::Wake(key)).is_some();
-            ensure!(demand.asleep[0] == is_waiting, name);
+            ensure!(demand.asleep[0] == is_waiting || demand.asleep == [false, true], name);
             for level in demand.locality.iter().flat_map(|locality| &locality.levels) {
-                let open = level.rows.iter().filter(|(_, row)| row.is_wanted() && !row.watched).map(|(place, _)| place);
+                let open = level.rows.iter().filter(|(_, row)| row.is_open()).map(|(place, _)| place);
                 ensure!(level.open.iter().eq(open) && level.rows.values().all(|row| !row.count.is_spent()), name);
                 ensure!(
                     level.outstanding == level.rows.values().map(|row| u64::from(row.count.outstanding())).sum::<u64>(),
