@@ -116,6 +116,8 @@ impl Daemon {
 }
 
 async fn start_manager(site: &Site, ports: Ports, settings: &Settings, state: &Path) -> Result<Manager> {
+    // The manager would close every folder that it makes, and a node's containers pass through this one.
+    std::fs::create_dir_all(state).with_context(|| format!("cannot make the state folder {}", state.display()))?;
     Ok(Manager::start(settings, &state.join("manager"), site.loader(ports)).await?)
 }
 
