@@ -1,0 +1,98 @@
+//! `heddle up`, `heddle up -- COMMAND` and `heddle env`.
+
+use std::fs;
+
+use anyhow::Result;
+use heddle_config::SiteFile;
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::harness::Place;
+
+#[test]
+fn the_command_has_a_cluster_and_leaves_nothing_behind() -> Result<()> {
+    let place = Place::new()?;
+    let outcome = place.heddle(&["up", "--", "sh", "-c", r#""$HEDDLE" nodes --json; exit 7"#])?;
+    assert_eq!(outcome.code, Some(7), "{outcome:?}");
+    let nodes: Value = serde_json::from_str(&outcome.output)?;
+    assert_eq!(nodes[0]["state"], "RUNNING", "{nodes}");
+    assert_eq!(fs::read_dir(place.path("tmp"))?.count(), 0);
+    Ok(())
+}
+
+#[test]
+fn the_status_is_what_a_shell_would_give() -> Result<()> {
+    let place = Place::new()?;
+    assert_eq!(place.heddle(&["up", "--", "sh", "-c", "kill -KILL $$"])?.code, Some(137));
+    assert_eq!(place.heddle(&["up", "--", "./tmp"])?.code, Some(126));
+    let missing = place.heddle(&["up", "--", "./absent"])?;
+    assert_eq!(missing.code, Some(127));
+    assert!(missing.errors.contains("cannot run \"./absent\""), "{missing:?}");
+    Ok(())
+}
+
+#[test]
+fn a_signal_reaches_the_command_while_the_cluster_is_still_there() -> Result<()> {
+    let place = Place::new()?;
+    let script = r#"trap '"$HEDDLE" nodes; exit 9' TERM INT; echo waiting; while sleep 0.05; do :; done"#;
+    for signal in [Signal::TERM, Signal::INT] {
+        let mut up = place.start("log", &["up", "--", "sh", "-c", script])?;
+        place.wait_for_text("log", "waiting")?;
+        assert_eq!(up.stop(signal)?.code(), Some(9));
+        assert!(place.read("log").contains("RUNNING"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_second_request_to_end_kills_the_command() -> Result<()> {
+    let place = Place::new()?;
+    let script = "trap 'echo declined' TERM; echo waiting; while sleep 0.05; do :; done";
+    let mut up = place.start("log", &["up", "--", "sh", "-c", script])?;
+    place.wait_for_text("log", "waiting")?;
+    up.signal(Signal::TERM)?;
+    place.wait_for_text("log", "declined")?;
+    assert_eq!(up.stop(Signal::TERM)?.code(), Some(137));
+    Ok(())
+}
+
+#[test]
+fn clients_get_the_sites_files_with_this_clusters_addresses() -> Result<()> {
+    let place = Place::new()?;
+    let address = "yarn.resourcemanager.address";
+    place.write_site("conf/yarn-site.xml", &[(address, "manager.invalid:1"), ("yarn.client.some", "a<b")])?;
+    place.write_site("conf/mapred-site.xml", &[("mapreduce.framework.name", "local")])?;
+    fs::write(place.path("conf/log4j.properties"), "kept")?;
+    let outcome = place.heddle(&["up", "--conf", "conf", "--", "sh", "-c", r#"cp -RL "$HADOOP_CONF_DIR" seen"#])?;
+    assert_eq!(outcome.code, Some(0), "{outcome:?}");
+
+    let value = |file: &str, name: &str| {
+        let entries = SiteFile::read(&place.path(file)).unwrap().unwrap().entries;
+        entries.into_iter().find(|entry| entry.name == name).unwrap().value.unwrap()
+    };
+    assert!(value("seen/yarn-site.xml", address).starts_with("127.0.0.1:"));
+    assert_eq!(value("seen/yarn-site.xml", "yarn.client.some"), "a<b");
+    assert_eq!(value("seen/mapred-site.xml", "mapreduce.framework.name"), "local");
+    assert_eq!(place.read("seen/log4j.properties"), "kept");
+    assert_eq!(value("conf/yarn-site.xml", address), "manager.invalid:1");
+    Ok(())
+}
+
+#[test]
+fn env_points_at_a_running_cluster_even_through_a_restart() -> Result<()> {
+    let place = Place::new()?;
+    let state = "it's $here";
+    assert!(place.heddle(&["env", "--state", state])?.errors.contains("start `heddle up`"));
+    place.write_free_ports()?;
+    fs::write(place.path("conf/log4j.properties"), "kept")?;
+    for conf in ["conf", &format!("{state}/generated-conf")] {
+        let mut up = place.start("log", &["up", "--conf", conf, "--state", state])?;
+        assert!(place.wait_for_text("log", "Ctrl-C")?.contains("with 3 GB"));
+        let script =
+            r#"eval "$("$HEDDLE" env --state "it's \$here")"; cd /; "$HEDDLE" nodes; cat "$HADOOP_CONF_DIR"/log4j*"#;
+        let outcome = place.shell(script)?;
+        assert!(outcome.output.contains("RUNNING") && outcome.output.ends_with("kept"), "{outcome:?}");
+        assert!(up.stop(Signal::INT)?.success());
+    }
+    Ok(())
+}
