@@ -1,0 +1,8 @@
+//! The server, the client, the tokens and the conversions, through the crate's public interface.
+
+mod bad_frames;
+mod conversions;
+mod fixture;
+mod reports;
+mod rpc;
+mod tokens;
