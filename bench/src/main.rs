@@ -1,3 +1,68 @@
-//! Measures Heddle beside stock YARN.
+//! Measures Heddle beside stock YARN on this machine, and prints a Markdown table.
+//!
+//! Each kind of work runs on one cluster at a time: on each fair set-up of stock YARN, of which the best result
+//! counts, and then on Heddle. Progress goes to standard error.
 
-fn main() {}
+mod meter;
+mod setup;
+mod table;
+mod work;
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+use heddle_compat::Product;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use crate::table::Table;
+use crate::work::Work;
+
+#[derive(Parser)]
+#[command(about = "Measures Heddle beside stock YARN, and prints a Markdown table")]
+struct Options {
+    /// What to measure [default: everything]
+    work: Vec<Work>,
+    /// Run briefly and on small clusters, to check that everything works. The figures mean little
+    #[arg(long)]
+    short: bool,
+    /// Measure one side only
+    #[arg(long)]
+    only: Option<Side>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Side {
+    Stock,
+    Heddle,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    // Every simulated node and master has a connection, and the daemons inherit this limit.
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+
+    let mut table = Table::default();
+    let outcome = measure(&options, &mut table);
+    print!("{table}");
+    outcome
+}
+
+fn measure(options: &Options, table: &mut Table) -> Result<()> {
+    let start = Instant::now();
+    for work in if options.work.is_empty() { Work::value_variants() } else { &options.work } {
+        for setup in work.setups(options.short) {
+            let side = if setup.product == Product::Stock { Side::Stock } else { Side::Heddle };
+            if options.only.is_some_and(|only| only != side) {
+                continue;
+            }
+            eprintln!("[{:3} s] {work:?} on {setup}", start.elapsed().as_secs());
+            for figure in work.measure(setup).with_context(|| format!("{work:?} on {setup} failed"))? {
+                eprintln!("        {figure}");
+                table.add(setup.product, figure);
+            }
+        }
+    }
+    Ok(())
+}

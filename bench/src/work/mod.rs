@@ -1,0 +1,58 @@
+//! The kinds of work that are measured.
+
+mod allocate;
+mod launch;
+mod placement;
+mod priorities;
+mod start;
+mod watch;
+
+use anyhow::Result;
+use heddle_compat::Product;
+
+use crate::setup::Setup;
+use crate::table::Figure;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Work {
+    /// Manager CPU for a container, at 1,000 nodes, 200 masters and 20 queues
+    Allocate,
+    /// The same at 2,500 nodes, 1,000 masters and 200 queues
+    AllocateLarge,
+    /// Short real containers a second, and the time from a submission to its master's first command
+    Launch,
+    /// The start of a manager and a node
+    Start,
+    /// Node CPU and daemons' memory with 100 quiet containers
+    Watch,
+    /// Manager CPU and memory when each container has a priority of its own
+    Priorities,
+    /// Heddle's scheduler alone, without RPC
+    Placement,
+}
+
+impl Work {
+    /// Stock's scheduler is tried both ways wherever the scheduler is what is measured.
+    pub fn setups(self, short: bool) -> Vec<Setup> {
+        let stock: &[bool] = match self {
+            Self::Placement => &[],
+            Self::Allocate | Self::AllocateLarge | Self::Launch if !short => &[false, true],
+            _ => &[false],
+        };
+        let stock = stock.iter().map(|&asynchronous| Setup { product: Product::Stock, asynchronous, short });
+        stock.chain([Setup { product: Product::Heddle, asynchronous: false, short }]).collect()
+    }
+
+    pub fn measure(self, setup: Setup) -> Result<Vec<Figure>> {
+        use allocate::Load;
+        match self {
+            Self::Allocate => setup.size(Load::MEDIUM, Load::MEDIUM.reduced()).measure(setup),
+            Self::AllocateLarge => setup.size(Load::LARGE, Load::LARGE.reduced()).measure(setup),
+            Self::Launch => launch::measure(setup),
+            Self::Start => start::measure(setup),
+            Self::Watch => watch::measure(setup),
+            Self::Priorities => priorities::measure(setup),
+            Self::Placement => placement::measure(setup),
+        }
+    }
+}
