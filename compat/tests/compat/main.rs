@@ -1,6 +1,7 @@
 //! Stock Hadoop and its workloads against the built binary.
 
 mod administration;
+mod bad_rpc;
 mod descriptors;
 mod distributed_shell;
 mod flink;
