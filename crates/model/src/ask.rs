@@ -59,7 +59,7 @@ impl Ask {
 }
 
 /// An ask with tags and placement constraints instead of locality rows.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SchedulingRequest {
     pub priority: i32,
     pub request_id: i64,
@@ -70,7 +70,7 @@ pub struct SchedulingRequest {
     pub constraint: Option<Constraint>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Constraint {
     /// The scope around the node must already hold from `minimum` to `maximum` containers with the target tags.
     /// Affinity is 1 to `u32::MAX`; anti-affinity is 0 to 0.
@@ -92,7 +92,7 @@ pub enum Scope {
     Rack,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Target {
     /// `namespace` is YARN's text: `self` (also when empty), `not-self`, `all`, `app-id/ID` or `app-tag/TAG`.
     Tags {

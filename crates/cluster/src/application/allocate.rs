@@ -17,12 +17,14 @@ use crate::{Cluster, next_response_id};
 
 const LONGEST_ADDRESS_BYTES: usize = 4096;
 
+type Asks = (Vec<Ask>, Vec<SchedulingRequest>);
+
 /// A registered master's place in the conversation.
 pub(super) struct Session {
     /// Repeated if the master never saw it.
     last_reply: Arc<AllocateReply>,
-    /// The asks that `last_reply` answered.
-    last_asks: Vec<Ask>,
+    /// What the call that `last_reply` answered asked for, the last time that it came.
+    last_asks: Asks,
     /// For each completion in `last_reply`, the node that repeats it.
     repeaters: Vec<Option<NodeKey>>,
     /// The key that the master's node tokens are signed with.
@@ -105,11 +107,12 @@ impl Cluster {
         if next_response_id(request.response_id) == expected {
             // The client has merged the call that we answered with whatever it has wanted since.
             let reply = session.last_reply.clone();
-            let asks = std::mem::take(&mut session.last_asks);
+            let merged = (request.asks.clone(), request.scheduling_requests.clone());
+            let (asks, scheduling_requests) = std::mem::replace(&mut session.last_asks, merged);
             let answered: FxHashSet<&Ask> = asks.iter().collect();
             request.asks.retain(|ask| !answered.contains(ask));
-            request.scheduling_requests.clear();
-            session.last_asks = asks.iter().chain(&request.asks).cloned().collect();
+            let answered: FxHashSet<&SchedulingRequest> = scheduling_requests.iter().collect();
+            request.scheduling_requests.retain(|ask| !answered.contains(ask));
             self.apply_changes(id, &request)?;
             return Ok(Allocated { owner, reply });
         }
@@ -126,7 +129,7 @@ impl Cluster {
         self.schedule();
         // Scheduling may have preempted this very master.
         self.calling_master(attempt)?;
-        let reply = self.next_reply(id, request.asks, update_errors, node_key_id);
+        let reply = self.next_reply(id, (request.asks, request.scheduling_requests), update_errors, node_key_id);
         Ok(Allocated { owner, reply })
     }
 
@@ -240,7 +243,7 @@ impl Cluster {
     fn next_reply(
         &mut self,
         id: ApplicationId,
-        asks: Vec<Ask>,
+        asks: Asks,
         update_errors: Vec<UpdateError>,
         node_key_id: i32,
     ) -> Arc<AllocateReply> {

@@ -27,6 +27,16 @@ fn a_repeated_call_gets_the_same_answer_and_only_its_new_asks_count() {
 }
 
 #[test]
+fn an_ask_that_changes_and_changes_back_between_repeats_ends_at_its_last_count() {
+    let mut rig = Rig::new(0);
+    let attempt = rig.unmanaged(|_| {});
+    for count in [2, 0, 2] {
+        rig.step(|cluster| cluster.allocate(attempt, asking(gigabytes(1), count), 0)).unwrap();
+    }
+    assert_eq!(rig.report(attempt.application).usage.pending_containers, 2);
+}
+
+#[test]
 fn calls_out_of_order_get_the_errors_that_clients_parse() {
     let mut rig = Rig::new(1);
     let attempt = rig.try_submit(Master::Unmanaged, |_| {}).unwrap().attempt(1);
