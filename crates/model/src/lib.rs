@@ -5,6 +5,7 @@
 mod access;
 mod ask;
 mod container;
+mod filter;
 mod ids;
 mod launch;
 mod master;
@@ -20,10 +21,12 @@ mod state;
 mod submission;
 mod time;
 mod tracker;
+mod unit;
 
 pub use access::*;
 pub use ask::*;
 pub use container::*;
+pub use filter::*;
 pub use ids::*;
 pub use launch::*;
 pub use master::*;
@@ -36,3 +39,4 @@ pub use state::*;
 pub use submission::*;
 pub use time::*;
 pub use tracker::*;
+pub use unit::*;

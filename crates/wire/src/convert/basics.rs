@@ -130,14 +130,10 @@ impl TryFrom<messages::Resource> for Resource {
 
 /// `None` if the unit is not one of YARN's, or the amount is not a whole number of base units.
 fn in_base_units(amount: u64, unit: &str) -> Option<u64> {
-    let power = |units: &[&str]| units.iter().zip(1..).find_map(|(known, power)| (*known == unit).then_some(power));
-    if let Some(power) = power(&["m", "u", "n", "p"]) {
-        let divisor = 1000u64.pow(power);
-        return amount.is_multiple_of(divisor).then_some(amount / divisor);
+    match ["m", "u", "n", "p"].iter().zip(1..).find(|(fraction, _)| **fraction == unit) {
+        Some((_, power)) => amount.is_multiple_of(1000u64.pow(power)).then(|| amount / 1000u64.pow(power)),
+        None => Some(amount.saturating_mul(heddle_model::unit_size(unit)?)),
     }
-    let decimal = power(&["k", "M", "G", "T", "P"]).map(|power| 1000u64.pow(power));
-    let binary = power(&["Ki", "Mi", "Gi", "Ti", "Pi"]).map(|power| 1024u64.pow(power));
-    Some(amount.saturating_mul(decimal.or(binary).or(unit.is_empty().then_some(1))?))
 }
 
 /// Memory, vcores and the `custom` types.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use heddle_model::{
-    ApplicationId, ApplicationRecord, ApplicationState, AttemptId, Caller, ContainerId, NodeId, NodeState, Refusal,
+    ApplicationId, ApplicationRecord, AttemptId, Caller, ContainerId, NodeId, NodeState, RecordFilter, Refusal,
     Timestamp,
 };
 
@@ -103,8 +103,9 @@ impl TryFrom<messages::NodesRequest> for Vec<NodeState> {
 /// Which applications a listing asks for. The caller's right to view each one is checked apart from this.
 #[derive(Clone, Debug)]
 pub struct ApplicationFilter {
-    request: messages::ApplicationsRequest,
-    states: Vec<ApplicationState>,
+    records: RecordFilter,
+    only_own: bool,
+    limit: usize,
 }
 
 impl TryFrom<messages::ApplicationsRequest> for ApplicationFilter {
@@ -113,30 +114,33 @@ impl TryFrom<messages::ApplicationsRequest> for ApplicationFilter {
     fn try_from(request: messages::ApplicationsRequest) -> Result<Self, Refusal> {
         let state =
             |state: &i32| in_range::<i32, messages::ApplicationState>(*state, "application state").map(Into::into);
-        Ok(Self { states: request.states.iter().map(state).collect::<Result<_, _>>()?, request })
+        let period =
+            |begin: Option<i64>, end: Option<i64>| Some(begin.map_or(0, unsigned)..=end.map_or(u64::MAX, unsigned));
+        Ok(Self {
+            only_own: request.scope() == ApplicationsScope::Own,
+            limit: request.limit.map_or(usize::MAX, unsigned),
+            records: RecordFilter {
+                states: request.states.iter().map(state).collect::<Result<_, _>>()?,
+                final_status: None,
+                users: request.users,
+                name: request.name,
+                queues: request.queues,
+                kinds: request.application_types,
+                tags: request.tags,
+                started: period(request.start_begin, request.start_end),
+                finished: period(request.finish_begin, request.finish_end),
+            },
+        })
     }
 }
 
 impl ApplicationFilter {
     pub fn limit(&self) -> usize {
-        self.request.limit.map_or(usize::MAX, unsigned)
+        self.limit
     }
 
     pub fn matches(&self, record: &ApplicationRecord, caller: &Caller) -> bool {
-        let request = &self.request;
-        let any = |wanted: &[String], test: &dyn Fn(&str) -> bool| wanted.is_empty() || wanted.iter().any(|w| test(w));
-        let within = |time: Timestamp, begin: Option<i64>, end: Option<i64>| {
-            (begin.unwrap_or(0)..=end.unwrap_or(i64::MAX)).contains(&signed(time.0))
-        };
-        (self.states.is_empty() || self.states.contains(&record.state()))
-            && any(&request.application_types, &|kind| kind.eq_ignore_ascii_case(&record.kind))
-            && any(&request.users, &|user| user == record.user())
-            && any(&request.queues, &|queue| super::queues::names(queue, &record.queue))
-            && any(&request.tags, &|wanted| record.tags.iter().any(|tag| tag.eq_ignore_ascii_case(wanted)))
-            && request.name.as_ref().is_none_or(|name| *name == record.name)
-            && within(record.submitted_at, request.start_begin, request.start_end)
-            && within(record.finished_at().unwrap_or_default(), request.finish_begin, request.finish_end)
-            && (request.scope() != ApplicationsScope::Own || *caller.user == *record.user())
+        (!self.only_own || *caller.user == *record.user()) && self.records.accepts(record)
     }
 }
 

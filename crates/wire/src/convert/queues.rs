@@ -9,11 +9,6 @@ use crate::messages::{self, QueueRight};
 
 same_variants!(QueueState => messages::QueueState, Running | Draining | Stopped);
 
-/// True if `name` is the queue's full path or its last part.
-pub(super) fn names(name: &str, path: &str) -> bool {
-    path == name || path.rsplit('.').next() == Some(name)
-}
-
 /// Answers `getQueueInfo`. `applications` gives the reports of one queue, and is called only if they were asked for.
 pub fn queue_info(
     request: &messages::QueueRequest,
@@ -22,7 +17,7 @@ pub fn queue_info(
     applications: impl FnOnce(&QueueReport) -> Vec<messages::ApplicationReport>,
 ) -> Result<messages::QueueResponse, Refusal> {
     let name = request.queue();
-    let queue = match queues.iter().filter(|queue| names(name, &queue.path)).collect::<Vec<_>>()[..] {
+    let queue = match queues.iter().filter(|queue| queue.path == name || queue.name == name).collect::<Vec<_>>()[..] {
         [queue] => queue,
         [] => return Err(RefusalKind::NotFound.because(format!("there is no queue {name:?}"))),
         [first, ..] if first.path == name => first,
