@@ -54,7 +54,7 @@ impl Gate {
         let user = match (claimed, evidence.owner) {
             (Some(claimed), _) => checked_name(claimed)?.to_owned(),
             (None, Some(owner)) => self.0.accounts.name(owner).await,
-            (None, None) => settings.static_web_user.clone(),
+            (None, None) => checked_name(&settings.static_web_user)?.to_owned(),
         };
         if let Trust::OwnName(owner) = trust {
             let own = self.0.accounts.name(owner).await;
