@@ -11,3 +11,4 @@ mod mixed;
 mod simulated;
 mod spark;
 mod startup;
+mod web;
