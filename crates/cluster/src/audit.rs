@@ -19,6 +19,7 @@ impl Cluster {
         self.scheduler.check_invariants()?;
         self.audit_applications()?;
         self.audit_nodes()?;
+        self.audit_services()?;
         for timer in self.timers.all() {
             if let Timer::MasterLiveness(id) | Timer::Lifetime(id) = timer {
                 ensure!(self.applications.contains_key(id), "{timer:?} has outlived its application");

@@ -7,3 +7,4 @@ mod masters;
 mod nodes;
 mod recovery;
 mod rig;
+mod services;

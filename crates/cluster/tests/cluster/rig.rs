@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use heddle_cluster::service::ServiceEffect;
 use heddle_cluster::{Cluster, Effect, NodeOrigin};
 use heddle_model::settings::ManagerSettings;
 use heddle_model::*;
@@ -17,6 +18,8 @@ pub struct Rig {
     pub disk: BTreeMap<String, String>,
     pub is_store_stalled: bool,
     pub launches: Vec<Grant>,
+    pub launch_specs: BTreeMap<ContainerId, LaunchSpec>,
+    pub service_effects: Vec<ServiceEffect>,
     pub nudges: Vec<NodeId>,
     /// What each node would report.
     pub held: BTreeMap<ContainerId, HeldContainer>,
@@ -59,6 +62,8 @@ impl Rig {
             disk: BTreeMap::new(),
             is_store_stalled: false,
             launches: Vec::new(),
+            launch_specs: BTreeMap::new(),
+            service_effects: Vec::new(),
             nudges: Vec::new(),
             held: BTreeMap::new(),
             unhealthy: None,
@@ -84,9 +89,12 @@ impl Rig {
         }
         while let Some(effect) = self.cluster.poll_effect() {
             match effect {
-                Effect::Launch(launch) => self.launches.push(launch.grant),
+                Effect::Launch(launch) => {
+                    self.launch_specs.insert(launch.grant.id, launch.spec);
+                    self.launches.push(launch.grant);
+                }
                 Effect::Nudge(node) => self.nudges.push(node),
-                Effect::Service(effect) => panic!("{effect:?}"),
+                Effect::Service(effect) => self.service_effects.push(effect),
             }
         }
         self.cluster.audit().unwrap();
