@@ -21,6 +21,7 @@ use crate::engine::Engine;
 use crate::keys::Keys;
 use crate::launcher::Launcher;
 use crate::rpc::{AdminPort, ClientPort, MasterPort, TrackerPort};
+use crate::service::Services;
 use crate::storage::Storage;
 use crate::topology::Topology;
 
@@ -69,11 +70,12 @@ impl Manager {
         let (engine, effects) = Engine::new(cluster, gate);
 
         let (stop, mut tasks) = (CancellationToken::new(), JoinSet::new());
+        let services = Services::start(engine.clone(), &settings, stop.clone()).await?;
         let (keys, rolling) = Keys::new(life, storage.clone(), bound.clone());
         let writer = storage.start_writer(engine.clone())?;
         tasks.spawn(rolling);
         tasks.spawn(engine.clone().keep_deadlines());
-        tasks.spawn(carry_out(effects, Launcher::new(engine.clone(), keys.clone())));
+        tasks.spawn(carry_out(effects, Launcher::new(engine.clone(), keys.clone()), services.clone()));
 
         let topology = Arc::new(Topology::new(bound.topology.clone()));
         let limits = Limits::default();
@@ -87,7 +89,7 @@ impl Manager {
             )?,
             Server::start(listeners.admin, Arc::new(AdminPort::new(engine.clone(), loader, topology)), limits)?,
         ];
-        let routes = axum::Router::new();
+        let routes = services.router();
         tasks.spawn(crate::web::serve(engine.clone(), settings, listeners.web, listeners.proxy, routes, stop.clone()));
         info!(client = %bound.client_address, web = %bound.web_address, "the manager is serving");
         Ok(Self { settings: bound, engine, servers, stop, tasks, writer })
@@ -138,13 +140,13 @@ impl Listeners {
     }
 }
 
-async fn carry_out(mut effects: mpsc::UnboundedReceiver<Effect>, launcher: Launcher) {
+async fn carry_out(mut effects: mpsc::UnboundedReceiver<Effect>, launcher: Launcher, services: Services) {
     let mut launches = JoinSet::new();
     while let Some(effect) = effects.recv().await {
         while launches.try_join_next().is_some() {}
         match effect {
             Effect::Launch(launch) => drop(launches.spawn(launcher.clone().launch(launch))),
-            Effect::Service(_) => {}
+            Effect::Service(effect) => services.perform(effect),
             Effect::Nudge(_) => unreachable!("the engine nudges by itself"),
         }
     }

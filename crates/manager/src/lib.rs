@@ -7,6 +7,7 @@ mod engine;
 mod keys;
 mod launcher;
 mod rpc;
+mod service;
 mod storage;
 mod topology;
 mod web;
