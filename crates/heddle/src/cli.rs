@@ -27,6 +27,8 @@ enum Command {
     Daemons(daemons::Command),
     #[command(flatten)]
     Client(client::Command),
+    #[command(flatten)]
+    Service(crate::service::Command),
     /// Say what is wrong, ignored or unsupported in a configuration
     Check(check::Options),
     /// Print a shell's completion script
@@ -45,6 +47,7 @@ impl Arguments {
         match self.command {
             Command::Daemons(command) => command.run(&site),
             Command::Client(command) => command.run(&site.client()?),
+            Command::Service(command) => command.run(&site),
             Command::Check(options) => options.run(&site),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

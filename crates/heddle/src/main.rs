@@ -4,6 +4,7 @@ mod check;
 mod cli;
 mod client;
 mod daemons;
+mod service;
 mod site;
 
 use std::process::ExitCode;
