@@ -1,15 +1,17 @@
 //! The state, and the loop that every event goes through.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_model::settings::ManagerSettings;
-use heddle_model::{ApplicationId, Counters, ExitStatus, FinalStatus, Refusal, RefusalKind, Timestamp};
+use heddle_model::{
+    ApplicationId, Counters, ExitStatus, FinalStatus, LogAggregationStatus, Refusal, RefusalKind, Timestamp,
+};
 use heddle_scheduler::{Decision, Scheduler};
 use rustc_hash::FxHashMap;
 
-use crate::application::Application;
+use crate::application::{Application, Uploads};
 use crate::node::Nodes;
 use crate::outbox::Outbox;
 use crate::service::Services;
@@ -37,6 +39,7 @@ pub struct Cluster {
     pub(crate) scheduler: Scheduler,
     /// Until their last container is handed back. After that only their report remains.
     pub(crate) applications: FxHashMap<ApplicationId, Box<Application>>,
+    pub(crate) uploads: BTreeMap<ApplicationId, Uploads>,
     pub(crate) nodes: Nodes,
     pub(crate) services: Services,
     /// Built-in masters with unread news. They hear it from `settle`, so that they never run inside another change.
@@ -62,6 +65,7 @@ impl Cluster {
             last_application_sequence: 0,
             scheduler,
             applications: FxHashMap::default(),
+            uploads: BTreeMap::new(),
             nodes: Nodes::default(),
             services: Services::default(),
             built_in_news: BTreeSet::new(),
@@ -117,6 +121,8 @@ impl Cluster {
                 Timer::MasterLiveness(id) => self.check_master_liveness(id),
                 Timer::NodeLiveness(key) => self.check_node_liveness(key),
                 Timer::Lifetime(id) => self.end_lifetime(id),
+                Timer::LastWords(id) => self.stop_awaiting_last_words(id),
+                Timer::Uploads(id) => self.end_uploads(id, LogAggregationStatus::TimedOut),
                 Timer::Drain(key) => self.end_drain(key),
                 Timer::Recovery => self.end_recovery(),
                 Timer::Service(timer) => self.on_service_timer(timer),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use heddle_model::{ApplicationRecord, ApplicationReport, ContainerId, Grant, LaunchSpec, NodeId, Owner, Timestamp};
+use heddle_model::{ApplicationRecord, ContainerId, Grant, LaunchSpec, NodeId, Owner, Timestamp};
 
 use crate::node::NodeKey;
 use crate::service::ServiceEffect;
@@ -43,7 +43,7 @@ pub(crate) enum Deferred {
     Effect(Effect),
     /// Readers may now see this version of an application.
     Show(Arc<ApplicationRecord>),
-    ShowFinal(Arc<ApplicationReport>),
+    ShowFinal(Arc<ApplicationRecord>),
     /// The node may forget this completion.
     Acknowledge(NodeKey, ContainerId),
 }
@@ -128,7 +128,7 @@ impl Cluster {
                 Deferred::Effect(Effect::Launch(launch)) if !self.holds_container(launch.grant.id) => {}
                 Deferred::Effect(effect) => self.outbox.emit(effect),
                 Deferred::Show(record) => self.show(record),
-                Deferred::ShowFinal(report) => self.show_final(report),
+                Deferred::ShowFinal(record) => self.show_final(record),
                 Deferred::Acknowledge(node, id) => self.acknowledge(node, id),
             }
         }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use heddle_model::settings::ManagerSettings;
 use heddle_model::{
-    ApplicationId, ApplicationRecord, AttemptState, FinalStatus, MasterKind, MasterSpec, Refusal, Timestamp,
+    ApplicationId, ApplicationRecord, AttemptState, FinalStatus, LogAggregationStatus, MasterKind, MasterSpec, Outcome,
+    Refusal, Timestamp,
 };
 use heddle_scheduler::Admission;
 
@@ -84,6 +85,14 @@ impl Cluster {
             let finished_at = record.finished_at();
             let attempt = Arc::make_mut(&mut record).current_attempt_mut();
             (attempt.state, attempt.finished_at) = (AttemptState::Finished, finished_at);
+        }
+        let is_uploading = |outcome: &Outcome| {
+            matches!(outcome.log_aggregation, LogAggregationStatus::Running | LogAggregationStatus::RunningWithFailure)
+        };
+        if record.outcome.as_ref().is_some_and(is_uploading) {
+            // Which of its nodes had answered was not stored.
+            let outcome = Arc::make_mut(&mut record).outcome.as_mut().expect("it is finished");
+            outcome.log_aggregation = LogAggregationStatus::TimedOut;
         }
         self.file_finished(record);
     }

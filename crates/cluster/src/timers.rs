@@ -12,6 +12,8 @@ use crate::service::ServiceTimer;
 pub(crate) enum Timer {
     MasterLiveness(ApplicationId),
     Lifetime(ApplicationId),
+    LastWords(ApplicationId),
+    Uploads(ApplicationId),
     NodeLiveness(NodeKey),
     Drain(NodeKey),
     Recovery,

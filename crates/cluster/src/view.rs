@@ -8,16 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_model::{
-    ApplicationId, ApplicationRecord, ApplicationReport, ApplicationUsage, Consumed, LogAggregationStatus, NodeId,
-    NodeReport, Refusal, Timestamp,
+    ApplicationId, ApplicationRecord, ApplicationReport, ApplicationUsage, Consumed, NodeId, NodeReport, Refusal,
+    Timestamp,
 };
 use imbl::OrdMap;
 
-use crate::Cluster;
 use crate::application::{Application, application_not_found};
 use crate::node::{Node, NodeKey};
 use crate::outbox::Deferred;
 use crate::record::application_key;
+use crate::{Cluster, Record};
 
 /// Reasons, shares and reservations change without an event of their own, so listings rebuild them this often.
 const OLDEST_REPORT: Duration = Duration::from_millis(250);
@@ -142,7 +142,7 @@ impl Cluster {
             progress: application.progress,
             diagnostics,
             usage: self.usage_of(application, consumed),
-            log_aggregation: LogAggregationStatus::Disabled,
+            log_aggregation: self.live_upload_status(),
             record,
         };
         self.reports.view.applications.insert(id, Arc::new(report));
@@ -165,26 +165,29 @@ impl Cluster {
     }
 
     pub(crate) fn show(&mut self, record: Arc<ApplicationRecord>) {
-        if let Some(application) = self.applications.get_mut(&record.id) {
+        if let Some(application) = self.applications.get_mut(&record.id)
+            && !(application.awaits_last_words && record.outcome.is_some())
+        {
             application.shown = Some(record);
             self.reports.touch_application(application);
         }
     }
 
+    pub(crate) fn amend_finished(&mut self, record: Arc<ApplicationRecord>) {
+        self.outbox.save(application_key(record.id), Record::Application(record.clone()));
+        self.show_final_after_commit(record);
+    }
+
+    fn show_final_after_commit(&mut self, record: Arc<ApplicationRecord>) {
+        self.reports.finishing.insert(record.id, record.clone());
+        self.outbox.after_commit(Deferred::ShowFinal(record));
+    }
+
     /// Adds an application to the tail of finished ones, and forgets the oldest beyond the limit.
     pub(crate) fn file_finished(&mut self, record: Arc<ApplicationRecord>) {
-        let outcome = record.outcome.as_ref().expect("a finished application has an outcome");
-        let report = ApplicationReport {
-            progress: 1.0,
-            diagnostics: outcome.diagnostics.clone(),
-            usage: ApplicationUsage { consumed: outcome.consumed, ..ApplicationUsage::default() },
-            log_aggregation: LogAggregationStatus::Disabled,
-            record: record.clone(),
-        };
-        self.outbox.after_commit(Deferred::ShowFinal(Arc::new(report)));
+        self.reports.finished.push_back(record.id);
+        self.show_final_after_commit(record);
         let reports = &mut self.reports;
-        reports.finished.push_back(record.id);
-        reports.finishing.insert(record.id, record);
         // The newest stays in any case: its client has yet to read how it ended.
         while reports.finished.len() > self.settings.max_completed_applications.max(1)
             && let Some(oldest) = reports.finished.pop_front()
@@ -195,9 +198,19 @@ impl Cluster {
         }
     }
 
-    pub(crate) fn show_final(&mut self, report: Arc<ApplicationReport>) {
-        if self.reports.finishing.remove(&report.record.id).is_some() {
-            self.reports.view.applications.insert(report.record.id, report);
+    pub(crate) fn show_final(&mut self, record: Arc<ApplicationRecord>) {
+        let Some(newest) = self.reports.finishing.get(&record.id) else { return };
+        if Arc::ptr_eq(newest, &record) {
+            self.reports.finishing.remove(&record.id);
         }
+        let outcome = record.outcome.as_ref().expect("a finished application has an outcome");
+        let report = ApplicationReport {
+            progress: 1.0,
+            diagnostics: outcome.diagnostics.clone(),
+            usage: ApplicationUsage { consumed: outcome.consumed, ..ApplicationUsage::default() },
+            log_aggregation: outcome.log_aggregation,
+            record: record.clone(),
+        };
+        self.reports.view.applications.insert(record.id, Arc::new(report));
     }
 }

@@ -62,6 +62,7 @@ impl Manager {
     /// Returns once it serves. `loader` reads the configuration again for `rmadmin`.
     pub async fn start(settings: &Settings, state: &Path, loader: Loader) -> Result<Self, StartError> {
         let mut settings = settings.clone();
+        settings.manager.aggregates_logs = settings.node.logs.aggregation_enabled;
         let gate = Gate::new(&settings.access)?;
         let listeners = Listeners::bind(&gate, &mut settings)?;
         let (storage, life, records) = Storage::open(state)?;

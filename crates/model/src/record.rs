@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ApplicationAcls, ApplicationId, ApplicationState, AttemptId, AttemptState, Caller, ExitStatus, FinalStatus, Grant,
-    LogAggregation, MasterAddress, MasterKind, NodeId, Owner, Timestamp,
+    LogAggregation, LogAggregationStatus, MasterAddress, MasterKind, NodeId, Owner, Timestamp,
 };
 
 /// Everything about an application that outlives a restart, except how to launch its master.
@@ -98,6 +98,7 @@ pub struct Outcome {
     pub consumed: Consumed,
     /// Where its logs are: the nodes that it ran on, each with its web port.
     pub nodes: Vec<(NodeId, u16)>,
+    pub log_aggregation: LogAggregationStatus,
 }
 
 /// What an application has been given over its life.

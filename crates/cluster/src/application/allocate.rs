@@ -5,8 +5,9 @@ use std::sync::Arc;
 use heddle_model::queue::Calculator;
 use heddle_model::{
     AllocateReply, AllocateRequest, ApplicationId, ApplicationRecord, ApplicationState, Ask, AttemptId, AttemptState,
-    Constraint, ContainerId, ContainerStatus, ExitStatus, Grant, MasterFarewell, MasterKind, MasterRegistration,
-    MasterWelcome, NodeId, Owner, Refusal, RefusalKind, SchedulingRequest, UpdateError, UpdateKind, UpdateRequest,
+    Constraint, ContainerId, ContainerStatus, ExitStatus, FinalStatus, Grant, MasterFarewell, MasterKind,
+    MasterRegistration, MasterWelcome, NodeId, Owner, Refusal, RefusalKind, SchedulingRequest, UpdateError, UpdateKind,
+    UpdateRequest,
 };
 use rustc_hash::FxHashSet;
 
@@ -152,6 +153,8 @@ impl Cluster {
         });
         if is_unmanaged {
             self.retire(id, AttemptState::Finished);
+        } else if farewell.status == FinalStatus::Failed {
+            self.await_last_words(id);
         }
         Ok(())
     }

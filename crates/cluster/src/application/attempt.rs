@@ -1,6 +1,8 @@
 //! Attempts: starting a master, deciding what its end means, and ending the application.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use heddle_model::{
     ApplicationId, ApplicationRecord, ApplicationState, AttemptId, AttemptRecord, AttemptState, ContainerId,
@@ -17,6 +19,8 @@ use crate::timers::Timer;
 const REMEMBERED_ATTEMPTS: usize = 100;
 /// The nodes that a finished application's record names, for finding its logs.
 const REMEMBERED_NODES: usize = 2000;
+/// Spark's master exits well within this.
+const LAST_WORDS_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) fn new_attempt(id: AttemptId, now: Timestamp) -> AttemptRecord {
     AttemptRecord {
@@ -132,8 +136,16 @@ impl Cluster {
     /// The master is gone. Unless it had unregistered, that is a failure, and another may follow.
     pub(crate) fn end_attempt(&mut self, id: ApplicationId, exit_status: Option<ExitStatus>, mut diagnostics: String) {
         let now = self.now;
-        if self.applications[&id].record.outcome.is_some() {
-            self.edit_record(id, |record| record.current_attempt_mut().master_exit_status = exit_status);
+        if let Some(outcome) = &self.applications[&id].record.outcome {
+            let mut verdict = outcome.diagnostics.clone();
+            if outcome.status == FinalStatus::Failed && exit_status != Some(ExitStatus::SUCCESS) {
+                verdict = format!("{verdict}\n{diagnostics}");
+                self.limit_diagnostics(&mut verdict);
+            }
+            self.edit_record(id, |record| {
+                record.current_attempt_mut().master_exit_status = exit_status;
+                record.outcome.as_mut().expect("it has one").diagnostics = verdict;
+            });
             return self.retire(id, AttemptState::Finished);
         }
         self.limit_diagnostics(&mut diagnostics);
@@ -213,13 +225,15 @@ impl Cluster {
         mut why: String,
     ) {
         self.limit_diagnostics(&mut why);
+        let log_aggregation = self.live_upload_status();
         let nodes = self.application_nodes(id).into_iter().take(REMEMBERED_NODES).collect();
         let application = self.applications.get_mut(&id).expect("only a live application concludes");
         if application.record.outcome.is_some() {
             return;
         }
         let consumed = application.meter.consumed_at(self.now);
-        let outcome = Outcome { state, status, diagnostics: why, finished_at: self.now, consumed, nodes };
+        let outcome =
+            Outcome { state, status, diagnostics: why, finished_at: self.now, consumed, nodes, log_aggregation };
         application.progress = 1.0;
         if application.master.take().is_some() {
             self.outbox.delete(master_key(id));
@@ -249,21 +263,47 @@ impl Cluster {
         }
         self.close_session(id);
         self.discard_completions(id);
+        let uploaders = self.dismiss_nodes(id);
+        let log_aggregation = self.await_uploads(id, uploaders);
         let consumed = self.applications.get_mut(&id).expect("it is being retired").meter.consumed_at(now);
-        self.edit_record(id, |record| record.outcome.as_mut().expect("it has concluded").consumed = consumed);
+        self.edit_record(id, |record| {
+            let outcome = record.outcome.as_mut().expect("it has concluded");
+            (outcome.consumed, outcome.log_aggregation) = (consumed, log_aggregation);
+        });
         self.scheduler.remove_application(id);
         self.timers.cancel(&Timer::MasterLiveness(id));
+        self.timers.cancel(&Timer::LastWords(id));
         self.built_in_news.remove(&id);
-
         self.publish_application(id);
         let application = self.applications.remove(&id).expect("it is being retired");
-        let mut nodes: Vec<_> = application.nodes.into_keys().collect();
-        nodes.sort_unstable();
-        for key in nodes {
-            self.nodes[key].applications.remove(&id);
-            self.order(key).finished_applications.push(id);
-        }
         self.file_finished(application.record);
+    }
+
+    /// Tells the application's nodes that it has ended. Gives those that will upload its logs.
+    fn dismiss_nodes(&mut self, id: ApplicationId) -> BTreeSet<NodeId> {
+        let application = self.applications.get_mut(&id).expect("it is being retired");
+        let nodes: BTreeSet<_> = std::mem::take(&mut application.nodes).into_keys().collect();
+        let mut uploaders = BTreeSet::new();
+        for key in nodes {
+            self.order(key).finished_applications.push(id);
+            let node = &mut self.nodes[key];
+            node.applications.remove(&id);
+            uploaders.extend(node.uploads.remove(&id).then(|| node.id.clone()));
+        }
+        uploaders
+    }
+
+    /// Clients print the diagnostics once, when they first see the end. A failed master's own say little, and the
+    /// error itself, such as a Python traceback, is in the output that its node reports when it exits.
+    pub(crate) fn await_last_words(&mut self, id: ApplicationId) {
+        self.applications.get_mut(&id).expect("its master is calling").awaits_last_words = true;
+        self.timers.set(Timer::LastWords(id), self.now + LAST_WORDS_WAIT);
+    }
+
+    pub(crate) fn stop_awaiting_last_words(&mut self, id: ApplicationId) {
+        let application = self.applications.get_mut(&id).expect("its timer ends with it");
+        application.awaits_last_words = false;
+        self.outbox.after_commit(Deferred::Show(application.record.clone()));
     }
 
     fn discard_completions(&mut self, id: ApplicationId) {

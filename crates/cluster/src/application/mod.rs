@@ -6,6 +6,7 @@ mod commands;
 mod mailbox;
 mod meter;
 mod submit;
+mod uploads;
 mod why;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +21,7 @@ pub(crate) use mailbox::Completion;
 use mailbox::Mailbox;
 use meter::Meter;
 use rustc_hash::FxHashMap;
+pub(crate) use uploads::Uploads;
 
 use crate::node::NodeKey;
 use crate::outbox::Deferred;
@@ -30,6 +32,8 @@ pub(crate) struct Application {
     pub(crate) record: Arc<ApplicationRecord>,
     /// The last stored version, which is what readers see.
     pub(crate) shown: Option<Arc<ApplicationRecord>>,
+    /// Its master has declared failure, and readers do not see that until its last output can go with it.
+    pub(crate) awaits_last_words: bool,
     /// Its report is out of date.
     pub(crate) is_stale: bool,
     pub(crate) master: Option<Arc<MasterSpec>>,
@@ -52,6 +56,7 @@ impl Application {
         Box::new(Self {
             record,
             shown: None,
+            awaits_last_words: false,
             is_stale: false,
             master,
             session: None,

@@ -49,6 +49,7 @@ impl Cluster {
         self.update_node_state(key);
         let diagnostics = heartbeat.labels.and_then(|labels| self.take_own_labels(key, &labels).err());
         self.take_statuses(key, heartbeat.containers);
+        heartbeat.log_aggregation.iter().for_each(|report| self.take_upload_report(&heartbeat.node, report));
         self.expire_grants(key);
         if self.has_drained(key) {
             let why = format!("{} has drained, and is decommissioned", heartbeat.node);
@@ -84,7 +85,12 @@ impl Cluster {
                 self.take_stray(key, status);
                 continue;
             };
-            container.seen_in = beat;
+            if std::mem::replace(&mut container.seen_in, beat) == 0
+                && self.settings.aggregates_logs
+                && node.applications.contains(&id.application())
+            {
+                node.uploads.insert(id.application());
+            }
             container.usage = status.usage.or(container.usage);
             match container.phase {
                 _ if status.state == ContainerState::Complete => self.end_container(key, status, true),

@@ -59,6 +59,8 @@ pub(crate) struct Node {
     pub(crate) oldest_grant: Option<Timestamp>,
     /// Live applications that have had a container here.
     pub(crate) applications: BTreeSet<ApplicationId>,
+    /// Those of them whose logs it will upload.
+    pub(crate) uploads: BTreeSet<ApplicationId>,
     /// For the next heartbeat.
     pub(crate) orders: NodeOrders,
     /// Repeated if the node never saw them.
@@ -90,6 +92,7 @@ impl Node {
             containers: BTreeMap::new(),
             oldest_grant: None,
             applications: BTreeSet::new(),
+            uploads: BTreeSet::new(),
             orders: NodeOrders::default(),
             last_orders: Arc::default(),
             is_nudged: false,

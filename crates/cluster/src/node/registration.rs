@@ -49,6 +49,7 @@ impl Cluster {
                 Some(application) => {
                     application.nodes.entry(key).or_insert(false);
                     self.nodes[key].applications.insert(id);
+                    self.nodes[key].uploads.extend(self.settings.aggregates_logs.then_some(id));
                 }
                 None => self.order(key).finished_applications.push(id),
             }

@@ -160,3 +160,55 @@ fn huge_diagnostics_keep_their_start_and_their_end() {
     let kept = rig.report(attempt.application).diagnostics.clone();
     assert!(kept.starts_with("start") && kept.ends_with("end") && kept.len() < 66_000);
 }
+
+#[test]
+fn a_declared_failure_is_shown_with_the_masters_last_output_or_after_a_short_wait() {
+    let mut rig = Rig::new(1);
+    let [prompt, slow] = [(); 2].map(|()| rig.managed(|_| {}).id);
+    for master in [prompt, slow] {
+        let farewell =
+            MasterFarewell { status: FinalStatus::Failed, diagnostics: "status 1".into(), tracking_url: "".into() };
+        rig.step(|cluster| cluster.finish_master(master.attempt, farewell)).unwrap();
+        assert_eq!(rig.report(master.application()).record.state(), ApplicationState::Running);
+    }
+    rig.exit(prompt, 1);
+    let diagnostics = rig.report(prompt.application()).diagnostics.clone();
+    assert!(diagnostics.starts_with("status 1\n") && diagnostics.ends_with("last words"), "{diagnostics}");
+    rig.wait(3, &[node(0)]);
+    assert_eq!(rig.report(slow.application()).record.final_status(), FinalStatus::Failed);
+}
+
+#[test]
+fn logs_are_aggregated_when_every_node_that_ran_a_container_says_so() {
+    let mut rig = Rig::with(3, |settings| settings.aggregates_logs = true);
+    let attempt = rig.unmanaged(|_| {});
+    let application = attempt.application;
+    let granted = rig.allocate(attempt, asking(gigabytes(4), 3)).granted.clone();
+    let responses = granted[..2].iter().map(|grant| {
+        rig.start(grant);
+        (grant.node.clone(), rig.beat(&grant.node).response_id)
+    });
+    let responses: Vec<_> = responses.collect();
+    assert_eq!(rig.report(application).log_aggregation, LogAggregationStatus::NotStarted);
+    rig.step(|cluster| cluster.kill(application, "killed".into())).unwrap();
+    for (node, response_id) in responses {
+        assert_eq!(rig.report(application).log_aggregation, LogAggregationStatus::Running);
+        let done =
+            LogAggregationReport { application, status: LogAggregationStatus::Succeeded, diagnostics: "".into() };
+        let (health, containers, containers_usage, machine_usage, labels) = Default::default();
+        let log_aggregation = vec![done];
+        let heartbeat = Heartbeat {
+            node,
+            response_id,
+            health,
+            containers,
+            containers_usage,
+            machine_usage,
+            labels,
+            log_aggregation,
+        };
+        rig.step(|cluster| cluster.heartbeat(heartbeat, ADDRESS));
+    }
+    rig.restart();
+    assert_eq!(rig.report(application).log_aggregation, LogAggregationStatus::Succeeded);
+}

@@ -114,6 +114,8 @@ settings! {
     derived {
         /// The queues, from `capacity-scheduler.xml` and `resource-types.xml`.
         scheduler: SchedulerSettings = SchedulerSettings::default(),
+        /// Whether nodes upload applications' logs, so that there is a status to report.
+        aggregates_logs: bool = false,
         /// The contents of the include and exclude files.
         hosts: HostLists = HostLists::default(),
         /// Sizes from `dynamic-resources.xml` that replace what nodes report, by `host:port`.
