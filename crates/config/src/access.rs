@@ -1,7 +1,7 @@
 //! Who may get in: the declared keys, proxy users, and the rule that no daemon is open to the world by accident.
 
 use heddle_model::settings::format::{FLAG, NAMES};
-use heddle_model::settings::{AccessSettings, Address, Settings};
+use heddle_model::settings::{AccessSettings, Address, ManagerSettings, NodeSettings, Settings};
 
 use crate::finding::{Daemons, Severity};
 use crate::reader::Reader;
@@ -60,38 +60,69 @@ fn refuse_service_policies(reader: &mut Reader<'_>) {
     }
 }
 
+/// A listener, with the key that gives its port and then those that may have given its host.
+struct Listener {
+    address: Address,
+    keys: Vec<String>,
+}
+
+impl Listener {
+    /// `name` follows `prefix`, as the daemon's `bind-host` and `hostname` do.
+    fn new(prefix: &str, name: &str, address: Address) -> Self {
+        Self { address, keys: [name, "bind-host", name, "hostname"].map(|name| format!("{prefix}.{name}")).into() }
+    }
+}
+
+fn manager_listeners(manager: &ManagerSettings) -> Vec<Listener> {
+    let own = |name, address| Listener::new("yarn.resourcemanager", name, manager.listener(address));
+    let mut proxy = own("webapp.address", &manager.web_address);
+    (proxy.address.port, proxy.keys[0]) = (manager.proxy_port, "heddle.web.proxy-port".to_owned());
+    let names = manager.dns.enabled.then(|| Listener {
+        address: Address { host: manager.dns.bind_address.clone(), port: manager.dns.port },
+        keys: ["port", "address"].map(|name| format!("hadoop.registry.dns.bind-{name}")).into(),
+    });
+    let listeners = [
+        own("address", &manager.client_address),
+        own("scheduler.address", &manager.master_address),
+        own("resource-tracker.address", &manager.tracker_address),
+        own("admin.address", &manager.admin_address),
+        own("webapp.address", &manager.web_address),
+        proxy,
+    ];
+    listeners.into_iter().chain(names).collect()
+}
+
+fn node_listeners(node: &NodeSettings) -> Vec<Listener> {
+    // With none of its own keys set, a node listens widely because its manager does.
+    let of_manager =
+        ["resource-tracker.address", "hostname", "ha.rm-ids"].map(|name| format!("yarn.resourcemanager.{name}"));
+    let listener = |(name, address)| {
+        let mut listener = Listener::new("yarn.nodemanager", name, node.listener(address));
+        listener.keys.extend(of_manager.clone());
+        listener
+    };
+    [("address", &node.address), ("webapp.address", &node.web_address)].map(listener).into()
+}
+
 /// Refuses a daemon that would listen beyond loopback without being told whom to trust. No name is resolved.
 pub fn check_listeners(reader: &mut Reader<'_>, settings: &Settings) {
-    let Settings { access, manager, node, .. } = settings;
-    let manager_addresses = [
-        ("address", &manager.client_address),
-        ("scheduler.address", &manager.master_address),
-        ("resource-tracker.address", &manager.tracker_address),
-        ("admin.address", &manager.admin_address),
-        ("webapp.address", &manager.web_address),
-    ];
-    let node_addresses = [("address", &node.address), ("webapp.address", &node.web_address)];
-    for (daemons, prefix, bind_host, addresses) in [
-        (Daemons::Manager, "yarn.resourcemanager", &manager.bind_host, &manager_addresses[..]),
-        (Daemons::Node, "yarn.nodemanager", &node.bind_host, &node_addresses[..]),
+    let access = &settings.access;
+    for (daemons, daemon, listeners) in [
+        (Daemons::Manager, "the manager", manager_listeners(&settings.manager)),
+        (Daemons::Node, "a node", node_listeners(&settings.node)),
     ] {
         reader.daemons = daemons;
-        let listeners: Vec<_> =
-            addresses.iter().map(|(name, address)| (*name, address.bound_to(bind_host.as_deref()))).collect();
-        refuse_shared_ports(reader, prefix, &listeners);
-        let Some((name, listener)) = listeners.iter().find(|(_, listener)| !listener.is_loopback()) else { continue };
-        // With none of its own keys set, a node listens widely because its manager does.
-        let causes = ["bind-host", name, "hostname"].map(|name| format!("{prefix}.{name}"));
-        let of_manager = ["yarn.resourcemanager.resource-tracker.address", "yarn.resourcemanager.hostname"];
-        let mut causes = causes.iter().map(String::as_str).chain(of_manager);
-        let key = causes.find(|key| reader.is_set(key)).unwrap_or("yarn.resourcemanager.ha.rm-ids");
-        let daemon = if daemons == Daemons::Manager { "the manager" } else { "a node" };
+        refuse_shared_ports(reader, &listeners);
+        let Some(Listener { address, keys }) = listeners.iter().find(|listener| !listener.address.is_loopback()) else {
+            continue;
+        };
+        let key = keys[1..].iter().find(|key| reader.is_set(key)).unwrap_or(&keys[0]);
         if access.trusted_networks.is_empty() {
             let message = format!(
-                "{daemon} would listen on {}, where anyone who reaches it could run commands. Name the networks whose \
-                 every user you trust, in yarn-site.xml: \
+                "{daemon} would listen on {}, and nothing says whom to trust. Whoever gets in can run commands, so \
+                 name the networks whose every user you trust, in yarn-site.xml: \
                  <property><name>heddle.trusted-networks</name><value>10.0.0.0/24</value></property>",
-                listener.host
+                address.host
             );
             reader.refuse(key, message);
         }
@@ -103,12 +134,15 @@ pub fn check_listeners(reader: &mut Reader<'_>, settings: &Settings) {
     }
 }
 
-fn refuse_shared_ports(reader: &mut Reader<'_>, prefix: &str, listeners: &[(&str, Address)]) {
-    for (index, (name, listener)) in listeners.iter().enumerate() {
-        if let Some((other, _)) = listeners[..index].iter().find(|(_, other)| other == listener && other.port != 0) {
-            let mut keys = [name, other].map(|name| format!("{prefix}.{name}"));
+fn refuse_shared_ports(reader: &mut Reader<'_>, listeners: &[Listener]) {
+    for (index, Listener { address, keys }) in listeners.iter().enumerate() {
+        let overlaps = |other: &Address| other.host == address.host || other.is_wildcard() || address.is_wildcard();
+        let clashes =
+            |other: &&Listener| address.port != 0 && other.address.port == address.port && overlaps(&other.address);
+        if let Some(other) = listeners[..index].iter().find(clashes) {
+            let mut keys = [&keys[0], &other.keys[0]];
             keys.sort_by_key(|key| !reader.is_set(key));
-            reader.refuse(&keys[0], format!("{listener} is also the address of {}", keys[1]));
+            reader.refuse(keys[0], format!("port {} is also that of {}", address.port, keys[1]));
         }
     }
 }

@@ -85,6 +85,9 @@ pub fn read(reader: &mut Reader<'_>) -> (ManagerSettings, Vec<Address>) {
     if trackers.is_empty() {
         trackers.push(manager.tracker_address.clone());
     }
+    if manager.dns.enabled && manager.dns.domain.is_empty() {
+        reader.refuse("hadoop.registry.dns.enabled", "hadoop.registry.dns.domain-name is not set");
+    }
     read_files(reader, &mut manager);
     (manager, trackers)
 }

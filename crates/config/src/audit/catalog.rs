@@ -124,16 +124,17 @@ pub const IGNORED: &[Group] = &[
         ],
     ),
     ignored(
+        "labels are kept with the manager's state; add them again with `rmadmin -addToClusterNodeLabels`",
+        &[(YARN, "node-labels.fs-store.* node-labels.manager-class fs-store.*")],
+    ),
+    ignored(
         "state is kept in the daemon's state folder (--state), and none is taken over from YARN's stores",
         &[
             (MANAGER, "store.class zk-* fs.state-store.* leveldb-state-store.* state-store.max-completed-applications"),
             (MANAGER, "work-preserving-recovery.enabled=true fail-fast=false epoch epoch.range nodestore-rootdir.*"),
             (MANAGER, "cluster-id configuration.file-system-based-store"),
             (NODE, "recovery.dir recovery.supervised=true recovery.compaction-interval-secs"),
-            (
-                YARN,
-                "node-labels.fs-store.* node-labels.manager-class fs-store.* fail-fast=false scheduler.configuration.*",
-            ),
+            (YARN, "fail-fast=false scheduler.configuration.*"),
             (CAPACITY, "application.fail-fast=false"),
         ],
     ),
@@ -153,6 +154,10 @@ pub const IGNORED: &[Group] = &[
                 "container-metrics.* dispatcher.* logaggregation.* process-kill-wait.ms resource-monitor.interval-ms",
             ),
             (NODE, "container-log-monitor.interval-ms container-executor.exit-code-file.timeout-ms disk-validator"),
+            (
+                "mapreduce.shuffle.",
+                "max.threads max.session-open-files transfer* listen.queue.size pathcache.* *os.cache",
+            ),
             (NODE, "resourcemanager.connect.* node-labels.resync-interval-ms node-labels.provider.fetch-*"),
         ],
     ),
@@ -203,7 +208,7 @@ pub const IGNORED: &[Group] = &[
         &[
             (
                 YARN,
-                "log-aggregation-status.* log-aggregation.* log.server.web-service.url node-attribute.* http.rmwebapp.*",
+                "log-aggregation-status.* log-aggregation.* log.server.url log.server.web-service.url node-attribute.* http.rmwebapp.*",
             ),
             (
                 YARN,
@@ -249,7 +254,7 @@ pub const IGNORED: &[Group] = &[
             (NODE, "health-checker.*.opts health-checker.*.interval-ms health-checker.*.timeout-ms"),
             (NODE, "disk-health-checker.*-threshold.enabled=true disk-health-checker.working-dir-*"),
             (NODE, "disk-health-checker.min-free-space-per-disk-watermark-high-mb=0"),
-            (CAPACITY, "user-metrics.enable=false queue.auto.refresh.* root*.allow-zero-capacity-sum=false"),
+            (CAPACITY, "user-metrics.enable=false queue.auto.refresh.* root*.allow-zero-capacity-sum=true"),
             (CAPACITY, "root.*.reservable=false root.*.reservation-* root.*.average-capacity root.*.instantaneous-*"),
             (CAPACITY, "root.*.show-reservations-as-queues root*.acl_*_reservations"),
         ],

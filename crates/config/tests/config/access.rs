@@ -28,9 +28,27 @@ fn listening_widely_needs_trusted_networks() {
 
 #[test]
 fn two_listeners_cannot_share_a_port() {
-    Folder::yarn(&[("yarn.resourcemanager.address", "127.0.0.1:8088")]).finds(&[
-        "yarn-site.xml:2: error: yarn.resourcemanager.address: 127.0.0.1:8088 is also the address of yarn.resourcemanager.webapp",
-    ]);
+    for (key, port, other) in [
+        ("yarn.resourcemanager.address", 8088, "yarn.resourcemanager.webapp.address"),
+        ("yarn.resourcemanager.webapp.address", 8089, "heddle.web.proxy-port"),
+    ] {
+        Folder::yarn(&[(key, &format!("127.0.0.1:{port}"))])
+            .finds(&[&format!("yarn-site.xml:2: error: {key}: port {port} is also that of {other}")]);
+    }
+}
+
+#[test]
+fn the_name_server_needs_a_domain_and_is_closed_too() {
+    let enabled = ("hadoop.registry.dns.enabled", "true");
+    Folder::yarn(&[enabled])
+        .finds(&["yarn-site.xml:2: error: hadoop.registry.dns.enabled: hadoop.registry.dns.domain-name is"]);
+    Folder::yarn(&[
+        ("hadoop.registry.dns.bind-address", "0.0.0.0"),
+        enabled,
+        ("hadoop.registry.dns.domain-name", "a.test"),
+        PEERS,
+    ])
+    .finds(&["yarn-site.xml:2: error: hadoop.registry.dns.bind-address: the manager would listen on 0.0.0.0"]);
 }
 
 #[test]

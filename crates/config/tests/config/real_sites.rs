@@ -91,7 +91,7 @@ fn hdp() {
 fn templates_are_refused_where_they_were_not_filled_in() {
     assert_eq!(
         refusals(&site("openpai")),
-        ["64 yarn.resourcemanager.hostname", "70 yarn.resourcemanager.webapp.address", "130 yarn.log.server.url"]
+        ["64 yarn.resourcemanager.hostname", "70 yarn.resourcemanager.webapp.address"]
     );
     assert_eq!(
         refusals(&site("ambari-stack")),

@@ -51,8 +51,6 @@ settings! {
         proxy_port: u16 = PORT("heddle.web.proxy-port", "8089"),
         /// A web proxy that runs elsewhere; tracking URLs then point at it.
         external_proxy_address: Option<Address> = PROXY_ADDRESS("yarn.web-proxy.address", ""),
-        /// Where the logs of finished applications are read.
-        log_server_url: Option<String> = OPTIONAL_TEXT("yarn.log.server.url", ""),
 
         /// How long a silent application master lives.
         master_expiry: Duration = INTERVAL_MILLISECONDS("yarn.am.liveness-monitor.expiry-interval-ms", "900000"),
