@@ -12,3 +12,4 @@ mod simulated;
 mod spark;
 mod startup;
 mod web;
+mod up;

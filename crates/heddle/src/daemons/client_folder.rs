@@ -13,6 +13,16 @@ use crate::site::reachable;
 
 const YARN_SITE: &str = "yarn-site.xml";
 const MAPRED_SITE: &str = "mapred-site.xml";
+/// Hadoop's clients report a job's progress through their log, and print nothing without this file.
+const LOG_FILE: &str = "log4j.properties";
+const LOG_TO_CONSOLE: &str = "\
+hadoop.root.logger=INFO,console
+log4j.rootLogger=${hadoop.root.logger}
+log4j.appender.console=org.apache.log4j.ConsoleAppender
+log4j.appender.console.target=System.err
+log4j.appender.console.layout=org.apache.log4j.PatternLayout
+log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{2}: %m%n
+";
 
 /// Its place in a state folder. The name is one that a site's own folder is unlikely to have, as it is overwritten.
 pub fn within(state: &Path) -> PathBuf {
@@ -46,6 +56,9 @@ pub fn write(state: &Path, site: Option<&Path>, manager: &ManagerSettings) -> Re
         if site.is_none() || site != folder.canonicalize().ok() {
             link_to_site(&folder, site.as_deref())?;
         }
+        if folder.join(LOG_FILE).symlink_metadata().is_err() {
+            fs::write(folder.join(LOG_FILE), LOG_TO_CONSOLE)?;
+        }
         fs::write(folder.join(YARN_SITE), yarn)?;
         fs::write(folder.join(MAPRED_SITE), mapred)
     };
@@ -67,13 +80,13 @@ fn merged<const DEFAULTS: usize, const OVERRIDES: usize>(
     Ok(site_file_text(properties.iter().map(|(name, value)| (*name, value.as_str()))))
 }
 
-/// Makes `folder` hold a link to each of the site's other files, and no link from an earlier run.
+/// Makes `folder` hold a link to each of the site's other files, and nothing from an earlier run.
 fn link_to_site(folder: &Path, site: Option<&Path>) -> std::io::Result<()> {
     // The copies may hold secrets.
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     for entry in folder.read_dir()? {
         let path = entry?.path();
-        if path.is_symlink() {
+        if path.is_symlink() || path.ends_with(LOG_FILE) {
             fs::remove_file(path)?;
         }
     }
