@@ -48,6 +48,10 @@ pub fn load(reader: &mut Reader<'_>, folder: &Path) -> Vec<Daemons> {
         reader.report_fault(Severity::Error, Fault { position: Position::whole(folder), message });
         return vec![Daemons::Both];
     }
+    if !FILES.iter().any(|(name, ..)| folder.join(name).symlink_metadata().is_ok()) {
+        let message = "it holds no yarn-site.xml or other file that Heddle reads, so the defaults apply".to_owned();
+        reader.report_fault(Severity::Warning, Fault { position: Position::whole(folder), message });
+    }
     let mut final_names = BTreeSet::new();
     let mut broken = Vec::new();
     for (name, daemons, admitted) in FILES {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use heddle_model::settings::format::Format;
+use heddle_model::settings::format::{ACL, Format};
 use heddle_model::settings::{Defaults, Key, Source};
 
 use crate::document::read_text;
@@ -73,6 +73,13 @@ impl Reader<'_> {
     pub fn parse<T>(&mut self, name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let text = self.text(name)?;
         let value = parse(&text);
+        if expected == ACL.expected
+            && let Some(groups) = accidental_groups(&text)
+        {
+            let message =
+                format!("the first space ends the users, so YARN and Heddle take {} for groups", quoted(groups));
+            self.report(Severity::Warning, name, message);
+        }
         // A blank value is how sites write "not set".
         if value.is_none() && !text.trim().is_empty() {
             self.refuse(name, format!("expected {expected}, found {}", quoted(&text)));
@@ -132,6 +139,12 @@ impl Source for Reader<'_> {
             .or_else(|| default(&self.properties))
             .unwrap_or_else(|| Defaults { keys: crate::reference::daemon_keys() }.value(key, format))
     }
+}
+
+/// The groups of an ACL whose first space looks like layout: one after a comma, or at the start of a line.
+fn accidental_groups(acl: &str) -> Option<&str> {
+    let (users, groups) = acl.split_once(' ')?;
+    (users.ends_with([',', '\n']) && !["", "*"].contains(&groups.trim())).then_some(groups)
 }
 
 /// The first `{{name}}` or `{NAME}`.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use heddle_model::settings::format::{AMOUNT, Format, MEGABYTES, NAMES, number_and_unit};
-use heddle_model::{Resource, settings};
+use heddle_model::{Resource, settings, unit_size};
 
 use crate::finding::quoted;
 use crate::reader::Reader;
@@ -17,14 +17,6 @@ settings! {
         /// `.minimum-allocation` and `.maximum-allocation`.
         names: Vec<String> = NAMES("yarn.resource-types", ""),
     }
-}
-
-/// The size of one of YARN's units. Those below 1 cannot be counted in whole base units.
-fn unit_size(unit: &str) -> Option<u64> {
-    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000_u64), |prefix| (prefix, 1024));
-    let prefixes = ["", if base == 1000 { "k" } else { "K" }, "M", "G", "T", "P"];
-    let power = prefixes.iter().position(|known| *known == prefix).filter(|_| unit != "i")?;
-    base.checked_pow(u32::try_from(power).ok()?)
 }
 
 const UNIT: Format<u64> =

@@ -5,6 +5,7 @@
 //! group that matches decides.
 
 use crate::finding::Severity;
+use crate::queues::FAIR_SCHEDULER_REFUSAL;
 
 pub struct Group {
     /// `None` for keys that are meant for someone else.
@@ -29,10 +30,7 @@ const fn ignored(why: &'static str, keys: &'static [(&'static str, &'static str)
 
 /// Settings that would change who gets what or who gets in.
 pub const REFUSED: &[Group] = &[
-    refused(
-        "only the capacity scheduler is built in; `yarn fs2cs` converts a fair scheduler's queues",
-        &[(MANAGER, "scheduler.class=CapacityScheduler")],
-    ),
+    refused(FAIR_SCHEDULER_REFUSAL, &[(MANAGER, "scheduler.class=CapacityScheduler")]),
     refused(
         "Kerberos is not supported, and callers would go unchecked",
         &[("hadoop.", "security.authentication=simple http.authentication.type=simple")],

@@ -6,23 +6,29 @@ pub mod placement;
 pub mod properties;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use heddle_model::queue::{AutoCreation, KEY_PREFIX, QueueSettings, SchedulerSettings, Templates};
 use heddle_model::settings::format::{COUNT, FLAG, NAMES};
 
-use crate::finding::Daemons;
+use crate::finding::{Daemons, Fault, Position, Severity};
 use crate::reader::Reader;
 use crate::resources::ResourceTypes;
 
 /// Bounds on reading alone; the scheduler has its own, lower ones.
 const MAX_DEPTH: usize = 100;
 const MAX_QUEUES: usize = 200_000;
+pub const FAIR_SCHEDULER_REFUSAL: &str =
+    "only the capacity scheduler is built in; `yarn fs2cs` converts a fair scheduler's queues";
 const DEFAULT_MAX_CREATED: u32 = 1000;
 const DEFAULT_CREATED_DEPTH: u32 = 2;
 
 pub fn read(reader: &mut Reader<'_>, types: &ResourceTypes, has_queue_file: bool) -> SchedulerSettings {
     reader.daemons = Daemons::Manager;
     let has_tree = has_queue_file || reader.is_set(&format!("{KEY_PREFIX}.root.queues"));
+    if !has_tree {
+        refuse_fair_queues(reader);
+    }
     let mut settings = if has_tree { SchedulerSettings::with_queues(Vec::new()) } else { SchedulerSettings::default() };
     global::read(reader, types, &mut settings);
     settings.placement_rules = placement::read(reader);
@@ -43,6 +49,22 @@ pub fn read(reader: &mut Reader<'_>, types: &ResourceTypes, has_queue_file: bool
         }
     }
     settings
+}
+
+/// Some distributions run the fair scheduler by default, so its file may be the only sign of it.
+fn refuse_fair_queues(reader: &mut Reader<'_>) {
+    const FILE_KEY: &str = "yarn.scheduler.fair.allocation.file";
+    if reader.is_set("yarn.resourcemanager.scheduler.class") {
+        return;
+    }
+    let message = format!("the only queues are the fair scheduler's, and {FAIR_SCHEDULER_REFUSAL}");
+    let usual_file = reader.folder.join("fair-scheduler.xml");
+    if reader.is_set(FILE_KEY) {
+        reader.used.insert(FILE_KEY.to_owned());
+        reader.refuse(FILE_KEY, message);
+    } else if reader.folder != Path::new("") && usual_file.exists() {
+        reader.report_fault(Severity::Error, Fault { position: Position::whole(&usual_file), message });
+    }
 }
 
 struct Tree<'tree, 'surroundings> {

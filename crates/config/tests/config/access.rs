@@ -79,3 +79,14 @@ fn service_level_lists_are_refused_only_if_they_keep_someone_out() {
     with("*").settings();
     with("ada").finds(&["hadoop-policy.xml:2: error: security.applicationclient.protocol.acl: service-level ACLs"]);
 }
+
+#[test]
+fn a_space_that_turns_users_into_groups_is_pointed_out() {
+    for acl in ["ada, bob", "\n    bob\n  "] {
+        Folder::yarn(&[("yarn.admin.acl", acl)])
+            .finds(&["yarn-site.xml:2: warning: yarn.admin.acl: the first space ends the users, so YARN and Heddle take `bob` for"]);
+    }
+    for acl in ["ada,bob ops, dev", " ops", "\n  *\n"] {
+        Folder::yarn(&[("yarn.admin.acl", acl)]).settings();
+    }
+}

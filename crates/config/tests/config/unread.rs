@@ -82,3 +82,12 @@ fn a_key_of_an_unlisted_queue_says_so() {
     let key = "yarn.scheduler.capacity.root.etl.capacity";
     Folder::yarn(&[(key, "1")]).finds(&[&format!("yarn-site.xml:2: warning: {key}: there is no queue root.etl")]);
 }
+
+#[test]
+fn fair_queues_alone_are_never_run_as_one_default_queue() {
+    let folder = Folder::yarn(&[]).file("fair-scheduler.xml", "<allocations/>");
+    folder.finds(&["fair-scheduler.xml: error: the only queues are the fair scheduler's"]);
+    folder.site("capacity-scheduler.xml", &[("yarn.scheduler.capacity.root.queues", "a")]).settings();
+    Folder::yarn(&[("yarn.scheduler.fair.allocation.file", "/queues.xml")])
+        .finds(&["yarn-site.xml:2: error: yarn.scheduler.fair.allocation.file: the only queues"]);
+}

@@ -14,10 +14,11 @@ pub const TRUSTED: (&str, &str) = ("heddle.trusted-networks", "127.0.0.0/8");
 pub const PEERS: (&str, &str) = ("heddle.trusted-peers", "127.0.0.2");
 
 #[test]
-fn an_empty_folder_gives_the_declared_defaults_and_the_measured_size() {
+fn no_settings_give_the_declared_defaults_and_the_measured_size() {
     let mut expected = Settings::default();
     expected.node.capacity = Resource::new(8000, 4);
-    assert_eq!(Folder::new().settings(), expected);
+    assert_eq!(Folder::yarn(&[]).settings(), expected);
+    assert!(Folder::new().findings()[0].contains("warning: it holds no yarn-site.xml"));
 }
 
 #[test]
