@@ -25,6 +25,8 @@ pub enum Bundle {
     HBase,
     /// A folder that holds `pyspark`, which is a Spark home.
     Spark,
+    /// The jars of Tez and its examples, with the Hadoop 3.4.1 that they ask for.
+    Tez,
 }
 
 impl Bundle {
@@ -35,6 +37,7 @@ impl Bundle {
             Self::Flink => "flink",
             Self::HBase => "hbase",
             Self::Spark => "spark",
+            Self::Tez => "tez",
         }
     }
 
@@ -58,7 +61,7 @@ impl Bundle {
         let jars = match self {
             Self::Flink => "pyflink/lib/*",
             Self::Spark => "pyspark/jars/*",
-            Self::Hadoop | Self::HadoopExamples | Self::HBase => "*",
+            Self::Hadoop | Self::HadoopExamples | Self::HBase | Self::Tez => "*",
         };
         Ok(format!("{}/{jars}", self.folder()?.display()))
     }

@@ -8,6 +8,7 @@ mod flink;
 mod harness;
 mod listing;
 mod mixed;
+mod shuffle;
 mod simulated;
 mod spark;
 mod startup;
