@@ -36,7 +36,8 @@ impl Scheduler {
         self.check_reservations()?;
         self.check_applications()?;
         self.check_timers()?;
-        if self.stirred || self.paused { Ok(()) } else { self.check_nothing_servable_waits() }
+        let is_at_rest = !self.stirred && !self.paused && self.next_deadline().is_none_or(|next| next > self.now);
+        if is_at_rest { self.check_nothing_servable_waits() } else { Ok(()) }
     }
 
     fn check_usage(&self) -> Audit {

@@ -1,5 +1,7 @@
 //! The scheduler, driven through its public interface. Every step is followed by its audit of invariants.
 
+#![cfg(test)]
+
 mod admission;
 mod asks;
 mod churn;
