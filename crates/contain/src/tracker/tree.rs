@@ -30,7 +30,7 @@ struct Measurement {
 }
 
 impl Measurement {
-    /// A process that has not run has neither forked nor grown. Checking that is some fifty times cheaper than measuring.
+    /// A process that has not run has neither forked nor grown. Checking that is far cheaper than measuring.
     fn still_holds(&self) -> bool {
         self.is_settled && self.clocks.iter().all(|&(pid, clock)| clock.is_some() && system::cpu_clock(pid) == clock)
     }
@@ -69,7 +69,7 @@ impl Tracker for Tree {
         if let Some(last) = self.last.as_ref().filter(|last| self.root_is_keeper && last.still_holds()) {
             return Some(last.usage);
         }
-        // A reaped child's time passes to its parent. Reading parents first can miss it once, but never counts it twice.
+        // A reaped child's time passes to its parent. Reading parents first may miss it, but never doubles it.
         let root = stat(self.root.pid).filter(|_| self.root.exists())?;
         let mut clocks = Vec::new();
         let members = walk(self.first_generation(), |pid| clocks.push((pid, system::cpu_clock(pid))));

@@ -148,7 +148,7 @@ mod tests {
         #![proptest_config(crate::seeded(256))]
 
         #[test]
-        fn an_index_reads_back_and_any_damage_is_noticed(lengths in vec(0..1000_u64, 1..20), at: usize, bit in 0..8_u8) {
+        fn an_index_reads_back_unless_damaged(lengths in vec(0..1000_u64, 1..20), at: usize, bit in 0..8_u8) {
             let mut index = index_of(&lengths);
             let total = lengths.iter().sum::<u64>();
             let parts = parse_index(&index, total).unwrap();

@@ -129,7 +129,8 @@ mod tests {
 
         #[test]
         fn no_accepted_name_can_leave_its_folder(maps in "([a_1,./\\\\]|%2[eEfFcC]|%00|%ff){0,8}") {
-            if let Ok(Some((request, _))) = Request::parse(head(&format!("job=job_1_2&reduce=0&map={maps}")).as_bytes()) {
+            let text = head(&format!("job=job_1_2&reduce=0&map={maps}"));
+            if let Ok(Some((request, _))) = Request::parse(text.as_bytes()) {
                 prop_assert!(request.maps.iter().all(|map| !map.is_empty() && !map.contains(['.', '/', '\\', '\0'])));
             }
         }
