@@ -12,5 +12,5 @@ mod shuffle;
 mod simulated;
 mod spark;
 mod startup;
-mod web;
 mod up;
+mod web;

@@ -247,7 +247,7 @@ pub const IGNORED: &[Group] = &[
                 NODE,
                 "container-diagnostics-maximum-size container-state-transition-listener.* default-container-executor.*",
             ),
-            (NODE, "container-executor.os.sched.priority.adjustment container-log-monitor.dir-size-limit-bytes"),
+            (NODE, "container-executor.os.sched.priority.adjustment"),
             (NODE, "health-checker.scripts=script health-checker.run-before-startup health-checker.*.path"),
             (NODE, "health-checker.*.opts health-checker.*.interval-ms health-checker.*.timeout-ms"),
             (NODE, "disk-health-checker.*-threshold.enabled=true disk-health-checker.working-dir-*"),

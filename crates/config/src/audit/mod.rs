@@ -99,3 +99,17 @@ fn concerned(key: &str) -> Daemons {
         Daemons::Both
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_key_is_both_read_and_listed_as_unread() {
+        let declared = crate::reference::fixed_key_names();
+        for pattern in Pattern::all() {
+            let key = format!("{}{}", pattern.prefix, pattern.name);
+            assert!(!declared.contains(&key), "{key}");
+        }
+    }
+}
