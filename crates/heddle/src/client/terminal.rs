@@ -85,6 +85,14 @@ impl Listing {
     }
 }
 
+/// Anyone's text, broken between words to fit a terminal.
+pub fn wrapped(text: &str) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic).add_row([cell(text)]);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)));
+    table.trim_fmt()
+}
+
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     let text = serde_json::to_string_pretty(value)?;
     // JSON escapes only the oldest control characters.

@@ -14,10 +14,10 @@ use heddle_api::words::{memory, short_id};
 use heddle_model::ApplicationState;
 
 use super::applications;
-use super::terminal::plain;
+use super::terminal::wrapped;
 
 const BAR_CELLS: u64 = 30;
-const MOST_REASONS_SHOWN: usize = 3;
+const MOST_REASONS_SHOWN: usize = 2;
 
 #[derive(Debug, clap::Args)]
 pub struct Top {
@@ -74,7 +74,7 @@ impl Top {
                 return Ok(());
             }
             // A manager that is restarting comes back.
-            shown = frame(manager, rows()?).unwrap_or_else(|error| plain(&error.to_string()));
+            shown = frame(manager, rows()?).unwrap_or_else(|error| wrapped(&error.to_string()));
         }
     }
 }
@@ -86,7 +86,7 @@ fn frame(manager: &Client, most_rows: usize) -> Result<String> {
     let waiting = live.iter().filter(|application| application.state == ApplicationState::Accepted);
     for application in waiting.take(MOST_REASONS_SHOWN) {
         let reason = application.diagnostics.lines().next().unwrap_or_default();
-        writeln!(text, "{}: {}", short_id(application.id), plain(reason))?;
+        writeln!(text, "\n{}", wrapped(&format!("{}: {reason}", short_id(application.id))))?;
     }
     live.sort_by_key(|application| (-application.allocated_mb, application.id));
     live.truncate(most_rows);
@@ -118,7 +118,7 @@ fn summary(metrics: &Metrics) -> String {
             metrics.active_nodes, metrics.unhealthy_nodes, metrics.lost_nodes
         ),
         format!("Apps    {} running, {} waiting", metrics.apps_running, metrics.apps_pending),
-        format!("Asks    {} containers waiting, for {}", metrics.containers_pending, memory(metrics.pending_mb)),
+        format!("Demand  {} waiting; containers: {}", memory(metrics.pending_mb), metrics.containers_pending),
     ];
     lines.join("\n") + "\n"
 }
