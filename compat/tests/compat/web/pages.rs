@@ -1,7 +1,8 @@
 //! The operator's pages.
 
 use anyhow::{Context, Result};
-use heddle_compat::{Product, http};
+use heddle_compat::{Product, http, wait_until};
+use serde_json::json;
 
 use super::{API, fetch, plan, text, three_jobs};
 
@@ -31,5 +32,23 @@ fn pages_say_what_waits_and_keep_users_text_as_text() -> Result<()> {
     assert_eq!(http("GET", &cluster.ports.web, "/cluster/app/application_1_1", None)?.status, 404);
     assert_eq!(http("POST", &cluster.ports.web, &format!("/cluster/app/{}/kill", jobs.waiting), None)?.status, 303);
     assert_eq!(cluster.application(&jobs.waiting)?["state"], "KILLED");
+    Ok(())
+}
+
+#[test]
+fn a_service_is_shown_to_its_owner_and_flexed() -> Result<()> {
+    let cluster = plan(Product::Heddle).yarn("yarn.admin.acl", "boss").start()?;
+    let worker = json!({"name": "worker", "number_of_containers": 1, "launch_command": "sleep 600", "resource": {"cpus": 1, "memory": "128"}});
+    let spec = json!({"name": "sleeper", "version": "1", "components": [worker]});
+    http("POST", &cluster.ports.web, "/app/v1/services?user.name=ada", Some(&spec))?.json()?;
+    let path = "/cluster/service/ada/sleeper";
+    assert!(text(&cluster, "/cluster/services?user.name=ada")?.contains(path));
+    assert!(!text(&cluster, "/cluster/services?user.name=bob")?.contains(path));
+    let flex = |user| {
+        http("POST", &cluster.ports.web, &format!("{path}/flex?component=worker&change=1&user.name={user}"), None)
+    };
+    assert_eq!((flex("bob")?.status, flex("ada")?.status), (403, 303));
+    wait_until("two ready instances", || Ok(text(&cluster, path)?.contains("2 of 2")))?;
+    assert!(text(&cluster, path)?.contains("worker-1"));
     Ok(())
 }

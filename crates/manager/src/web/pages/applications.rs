@@ -7,12 +7,11 @@ use axum::response::Redirect;
 use heddle_api::escaped;
 use heddle_api::words::{memory, short_id, span, standing};
 use heddle_gate::{Parameters, Segments};
-use heddle_model::{ApplicationReport, ApplicationState};
+use heddle_model::{ApplicationReport, ApplicationState, RecordFilter};
 use maud::{Markup, html};
 
 use super::Listing;
 use super::parts::{Page, badge, frame, headings, pager, rows_of};
-use crate::web::rest::ApplicationFilter;
 use crate::web::{Web, now};
 
 pub(super) async fn in_state(Segments(state): Segments<String>) -> Redirect {
@@ -21,7 +20,11 @@ pub(super) async fn in_state(Segments(state): Segments<String>) -> Redirect {
 
 pub(super) async fn page(State(web): State<Web>, Parameters(listing): Parameters<Listing>) -> Page {
     let Listing { search, state, queue, page } = listing;
-    let filter = ApplicationFilter::read(&[("states".to_owned(), state.clone()), ("queue".to_owned(), queue.clone())])?;
+    let filter = RecordFilter {
+        states: Vec::from_iter((!state.is_empty()).then(|| state.parse()).transpose()?),
+        queues: Vec::from_iter((!queue.is_empty()).then(|| queue.clone())),
+        ..RecordFilter::default()
+    };
     let (view, wanted) = (web.engine.view().await, search.trim().to_lowercase());
     let is_sought = |report: &ApplicationReport| {
         let record = &report.record;

@@ -44,7 +44,7 @@ pub(super) async fn page(State(web): State<Web>, Extension(caller): Extension<Ca
             (chart(&samples))
         }
         section { h2 { "Largest applications" } (applications::table(&live)) }
-        section { h2 { "Nodes" (legend(&[("used", "memory allocated")])) } (map(&view)) }
+        section { h2 { "Nodes" (legend(&[("allocated", "memory allocated")])) } (map(&view)) }
     };
     Ok(frame("Cluster", "Cluster", content))
 }

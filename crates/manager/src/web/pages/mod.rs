@@ -7,6 +7,7 @@ mod cluster;
 mod nodes;
 mod parts;
 mod queues;
+mod services;
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
@@ -48,6 +49,9 @@ pub(super) fn router() -> Router<Web> {
             "/cluster/container/{id}",
             get(async move |Segments::<ContainerId>(id)| to_application(id.application())),
         )
+        .route("/cluster/services", get(services::page))
+        .route("/cluster/service/{user}/{name}", get(services::one))
+        .route("/cluster/service/{user}/{name}/flex", post(services::flex))
         .route("/cluster/scheduler", get(queues::page))
         .route("/cluster/nodes", get(nodes::page))
         .route("/cluster/nodes/{state}", get(nodes::in_state))

@@ -8,9 +8,10 @@ use maud::{DOCTYPE, Markup, html};
 
 pub(super) const ROWS_ON_A_PAGE: usize = 100;
 
-const SECTIONS: [(&str, &str); 4] = [
+const SECTIONS: [(&str, &str); 5] = [
     ("Cluster", "/cluster"),
     ("Applications", "/cluster/apps"),
+    ("Services", "/cluster/services"),
     ("Queues", "/cluster/scheduler"),
     ("Nodes", "/cluster/nodes"),
 ];
@@ -62,7 +63,7 @@ pub(super) fn frame(section: &str, title: &str, content: Markup) -> Markup {
 
 pub(super) fn tone(state: &str) -> &'static str {
     match state {
-        "RUNNING" | "SUCCEEDED" => "good",
+        "RUNNING" | "SUCCEEDED" | "STABLE" | "READY" => "good",
         "FAILED" | "UNHEALTHY" | "LOST" => "bad",
         "FINISHED" | "ENDED" | "KILLED" | "STOPPED" | "SHUTDOWN" | "DECOMMISSIONED" | "COMPLETE" => "quiet",
         _ => "warn",

@@ -14,7 +14,8 @@ use heddle_model::{
     ContainerId, Refusal, RefusalKind, Signal, Timestamp,
 };
 
-use super::{ApplicationFilter, Reply, comma_list, large, rooted};
+use super::filter::{record_filter, single};
+use super::{Reply, comma_list, large, rooted};
 use crate::commands::Right;
 use crate::web::{Web, now};
 
@@ -62,16 +63,13 @@ pub(super) async fn list(
     Extension(caller): Extension<Caller>,
     Parameters(pairs): Parameters<Vec<(String, String)>>,
 ) -> Result<Response, WebError> {
-    let (mut filter, describer) = (ApplicationFilter::read(&pairs)?, Describer::new(&web, &pairs)?);
-    if filter.queue.is_some() {
-        filter.resolve_queue(&web.queues().queues)?;
-    }
+    let (filter, describer) = (record_filter(&pairs, || web.queues().queues)?, Describer::new(&web, &pairs)?);
+    let limit = single(&pairs, "limit")?.map_or(usize::MAX, std::num::NonZero::get);
     let view = web.engine.view().await;
     let hidden = web.hidden_from(&caller, &view).await;
     large(move || {
         // A limit keeps the newest.
-        let chosen =
-            view.applications.values().rev().filter(|report| filter.accepts(&report.record)).take(filter.limit);
+        let chosen = view.applications.values().rev().filter(|report| filter.accepts(&report.record)).take(limit);
         let mut app: Vec<_> =
             chosen.map(|report| describer.describe(report, !hidden.contains(&report.record.id))).collect();
         app.reverse();

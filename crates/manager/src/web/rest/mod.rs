@@ -16,7 +16,6 @@ use heddle_gate::{WebError, XmlRoot};
 use heddle_model::RefusalKind;
 use serde::Serialize;
 
-pub(super) use self::filter::ApplicationFilter;
 use self::filter::comma_list;
 use super::{Web, off_thread};
 
