@@ -63,15 +63,15 @@ impl Scheduler {
     /// The application no longer holds the container, but its room on the node stays taken until [`free`](Self::free).
     /// If its grant has not been delivered, it is asked for again.
     pub fn release(&mut self, id: ContainerId) {
-        if let Some(key) = self.container_keys.get(&id) {
-            self.release_container(*key);
+        if let Some(key) = self.container_with(id) {
+            self.release_container(key);
         }
     }
 
     /// The node has confirmed that the container is gone. This releases it too, if need be.
     pub fn free(&mut self, id: ContainerId) {
-        if let Some(key) = self.container_keys.get(&id) {
-            self.free_container(*key);
+        if let Some(key) = self.container_with(id) {
+            self.free_container(key);
         }
     }
 
@@ -79,7 +79,7 @@ impl Scheduler {
     /// until it is freed. Restoring a container twice changes nothing.
     pub fn restore(&mut self, restored: Restored<'_>) -> Result<(), Refusal> {
         let node = self.node_named(restored.node)?;
-        if self.container_keys.contains_key(&restored.id) {
+        if self.container_with(restored.id).is_some() {
             return Ok(());
         }
         let size = self.measure.vector(restored.size);
@@ -92,6 +92,10 @@ impl Scheduler {
         self.drop_reservations_on(node);
         self.create_container(restored.id, node, size, owner, tags);
         Ok(())
+    }
+
+    pub(crate) fn container_with(&self, id: ContainerId) -> Option<Key<Container>> {
+        self.container_keys.get(id, |key| self.containers[key].id == id)
     }
 
     pub(crate) fn create_container(
@@ -135,7 +139,7 @@ impl Scheduler {
         self.disown_container(key);
         self.count_tags(key, false);
         let Container { id, node, node_position, size, .. } = self.containers.remove(key);
-        self.container_keys.remove(&id);
+        self.container_keys.remove(id, key);
         let neighbours = &mut self.nodes[node].containers;
         neighbours.swap_remove(node_position as usize);
         if let Some(moved) = neighbours.get(node_position as usize) {

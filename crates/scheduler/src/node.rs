@@ -51,7 +51,7 @@ impl Node {
         if self.is_open() { self.capacity.less(self.permanent) } else { Vector::ZERO }
     }
 
-    /// Its part of its partition's total.
+    /// Its part of its partition's size.
     pub fn contribution(&self) -> Vector {
         if self.is_open() { self.capacity } else { self.occupied }
     }
@@ -150,12 +150,12 @@ impl Scheduler {
         let node = &mut self.nodes[key];
         let partition = &mut self.partitions[node.partition];
         node.slot = partition.slots.insert(key).index() as u32;
-        partition.total += node.contribution();
+        partition.size += node.contribution();
         partition.node_counts[node.availability as usize] += 1;
         *self.node_sizes.entry(node.capacity).or_default() += 1;
         self.largest_node = self.largest_node.most(node.capacity);
         let partition = node.partition;
-        self.invalidate_quotas(partition);
+        self.note_size(partition);
         self.index_potential(key);
         self.index_grown_room(key);
     }
@@ -166,7 +166,7 @@ impl Scheduler {
         partition.slots.remove(Key::at(slot));
         partition.room.set(slot, Vector::ZERO);
         partition.potential.set(slot, Vector::ZERO);
-        partition.total -= node.contribution();
+        partition.size -= node.contribution();
         partition.node_counts[node.availability as usize] -= 1;
         if let Entry::Occupied(mut count) = self.node_sizes.entry(node.capacity) {
             *count.get_mut() -= 1;
@@ -175,7 +175,7 @@ impl Scheduler {
                 self.largest_node = self.node_sizes.keys().copied().fold(Vector::ZERO, Vector::most);
             }
         }
-        self.invalidate_quotas(node.partition);
+        self.note_size(node.partition);
     }
 
     /// Replaces `old` by `new` in what the node's containers hold.
@@ -184,8 +184,8 @@ impl Scheduler {
         node.occupied += new - old;
         if !node.is_open() {
             let partition = node.partition;
-            self.partitions[partition].total += new - old;
-            self.invalidate_quotas(partition);
+            self.partitions[partition].size += new - old;
+            self.note_size(partition);
         } else if old.fits(&new) {
             self.index_room(key);
         } else {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use heddle_model::queue::LabelAccess;
 use heddle_model::{Refusal, RefusalKind};
@@ -11,6 +12,7 @@ use crate::index::{Arena, Key, Ranking, RoomIndex};
 use crate::node::Node;
 use crate::queue::ROOT;
 use crate::reservation::Reservation;
+use crate::scheduler::Timer;
 use crate::vector::Vector;
 use crate::{MAXIMUM_LABELS, MAXIMUM_NAME_BYTES, Scheduler};
 
@@ -18,6 +20,10 @@ use crate::{MAXIMUM_LABELS, MAXIMUM_NAME_BYTES, Scheduler};
 pub(crate) const DEFAULT: Key<Partition> = Key::at(0);
 /// Has no nodes. Its accounts rank the default partition's demand for idle room in non-exclusive partitions.
 pub(crate) const BORROWED: Key<Partition> = Key::at(1);
+
+/// Quotas lag a change of less than one part in so many by at most `CATCHING_UP`.
+const SLIGHT_CHANGE: u64 = 500;
+const CATCHING_UP: Duration = Duration::from_secs(1);
 
 /// Never removed, so that keys stay dense: a removed label leaves its record for the next new one.
 #[derive(Default)]
@@ -28,6 +34,8 @@ pub(crate) struct Partition {
     /// The queues' quotas are out of date.
     pub quotas_stale: bool,
     /// The capacity of open nodes, and what is in use on the others.
+    pub size: Vector,
+    /// `size` when the quotas were last worked out. Every share is a share of this.
     pub total: Vector,
     /// How many nodes have each [`Availability`](crate::Availability).
     pub node_counts: [u32; 3],
@@ -121,7 +129,8 @@ impl Scheduler {
     }
 
     fn create_partition(&mut self) -> Key<Partition> {
-        let key = self.partitions.insert(Partition { exclusive: true, ..Partition::default() });
+        let [room, potential] = [(); 2].map(|()| RoomIndex::new(self.measure.scheduled()));
+        let key = self.partitions.insert(Partition { exclusive: true, room, potential, ..Partition::default() });
         for queue in self.queues_from_the_top() {
             let parent = self.queues[queue].parent.map(|parent| self.queues[parent].account(key));
             let account = self.open_account(parent, Owner::Queue(queue), key);
@@ -131,6 +140,9 @@ impl Scheduler {
     }
 
     pub(crate) fn partition_named(&self, label: &str) -> Result<Key<Partition>, Refusal> {
+        if label.is_empty() {
+            return Ok(DEFAULT);
+        }
         self.labels.get(label).copied().ok_or_else(|| {
             let advice = "add it with `yarn rmadmin -addToClusterNodeLabels`";
             RefusalKind::InvalidLabel.because(format!("the cluster has no label {label:?}: {advice}"))
@@ -139,6 +151,18 @@ impl Scheduler {
 
     pub(crate) fn root_account(&self, partition: Key<Partition>) -> Key<Account> {
         self.queues[ROOT].account(partition)
+    }
+
+    /// Working out the quotas visits every queue and every user with demand. On a large cluster, whose nodes come and go all
+    /// the time, changes too small to matter are gathered first.
+    pub(crate) fn note_size(&mut self, key: Key<Partition>) {
+        let Partition { size, total, quotas_stale, .. } = self.partitions[key];
+        let is_slight = size.zip(total, u64::abs_diff).fits(&Vector(total.0.map(|amount| amount / SLIGHT_CHANGE)));
+        if !is_slight {
+            self.invalidate_quotas(key);
+        } else if !quotas_stale && self.deadline(Timer::Quotas(key)).is_none() {
+            self.set_timer(Timer::Quotas(key), self.now + CATCHING_UP);
+        }
     }
 
     pub(crate) fn invalidate_quotas(&mut self, key: Key<Partition>) {

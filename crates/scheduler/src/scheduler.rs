@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use heddle_model::queue::SchedulerSettings;
-use heddle_model::{ApplicationId, ContainerId, NodeId, Refusal, Timestamp};
+use heddle_model::{ApplicationId, NodeId, Refusal, Timestamp};
 use rustc_hash::FxHashMap;
 
 use crate::account::Account;
@@ -12,7 +12,7 @@ use crate::activation::Activation;
 use crate::application::{Application, Member};
 use crate::container::Container;
 use crate::demand::{Demand, Gangs, Growths, Sleepers, TagCounts};
-use crate::index::{Arena, Key, Rankings};
+use crate::index::{Arena, Key, Lookup, Rankings};
 use crate::node::Node;
 use crate::partition::{BORROWED, Partition};
 use crate::queue::Queue;
@@ -81,7 +81,7 @@ pub struct Scheduler {
     pub(crate) growths: Growths,
 
     pub(crate) containers: Arena<Container>,
-    pub(crate) container_keys: FxHashMap<ContainerId, Key<Container>>,
+    pub(crate) container_keys: Lookup<Container>,
     pub(crate) tags: TagCounts,
     pub(crate) reservations: Arena<Reservation>,
     pub(crate) ranked_reservations: Rankings<Reservation>,
@@ -98,6 +98,8 @@ pub(crate) enum Timer {
     GangTimeout(Key<Application>),
     GangRetry(Key<Application>),
     QueueExpiry(Key<Queue>),
+    /// Quotas catch up with a small change in the partition's size.
+    Quotas(Key<Partition>),
     Masters,
     Preemption,
 }
@@ -144,7 +146,7 @@ impl Scheduler {
             gangs: Gangs::default(),
             growths: Growths::default(),
             containers: Arena::default(),
-            container_keys: FxHashMap::default(),
+            container_keys: Lookup::default(),
             tags: TagCounts::default(),
             reservations: Arena::default(),
             ranked_reservations: Rankings::default(),
@@ -275,6 +277,7 @@ impl Scheduler {
             Timer::GangTimeout(application) => self.time_gang_out(application),
             Timer::GangRetry(application) => self.wake_gang(application),
             Timer::QueueExpiry(queue) => self.remove_unused_queues(queue),
+            Timer::Quotas(partition) => self.invalidate_quotas(partition),
             Timer::Masters => self.check_masters_again(),
             Timer::Preemption => self.run_preemption_round(),
         }

@@ -148,8 +148,8 @@ impl Measure {
         Vector(std::array::from_fn(|dimension| if dimension < self.scheduled { size.0[dimension] } else { 0 }))
     }
 
-    pub fn schedules_only_memory(&self) -> bool {
-        self.scheduled == 1
+    pub fn scheduled(&self) -> usize {
+        self.scheduled
     }
 
     /// The largest fraction of `total` that `part` has of any scheduled type.

@@ -25,12 +25,7 @@ fn measure(workload: &Workload, nodes: usize, duration: Duration) -> (f64, Durat
     (workload.warm_up)(&mut world);
     let (granted_before, start) = (world.granted, cpu_time());
     let (mut now, mut longest) = (start, Duration::ZERO);
-    // Preemption comes to rest, and the idle rounds after that are no part of its cost.
-    while now - start < duration
-        && (world.granted == granted_before
-            || workload.name != "preemption"
-            || world.scheduler.next_deadline().is_some())
-    {
+    while now - start < duration && !(workload.is_finite && world.scheduler.next_deadline().is_none()) {
         (workload.round)(&mut world);
         let before = std::mem::replace(&mut now, cpu_time());
         longest = longest.max(now - before);

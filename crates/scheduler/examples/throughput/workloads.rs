@@ -6,10 +6,14 @@ use std::time::Duration;
 use heddle_model::queue::Calculator;
 use heddle_model::{Ask, Constraint, Place, Resource, SchedulingRequest, Scope, Target};
 
+use heddle_scheduler::Availability;
+
 use crate::world::{LABELS, SLOTS, Shape, USUAL, World, application, rack};
 
 /// Containers in one ask.
 const BATCH: u32 = 10;
+/// The percentage of the usual slots that workloads without a backlog keep in use.
+const FILLED: usize = 50;
 const ENDLESS: u32 = 1 << 30;
 
 pub struct Workload {
@@ -17,13 +21,20 @@ pub struct Workload {
     pub prepare: fn(&mut Shape),
     pub warm_up: fn(&mut World),
     pub round: fn(&mut World),
+    /// It comes to rest, and idle rounds after that are no part of its cost.
+    pub is_finite: bool,
 }
 
-const PLAIN: Workload =
-    Workload { name: "plain", prepare: |_| (), warm_up: half_fill, round: |it| calls(it, |it| ask_usual(it, BATCH)) };
+const PLAIN: Workload = Workload {
+    name: "plain",
+    prepare: |_| (),
+    warm_up: half_fill,
+    round: |it| calls(it, |it| ask_usual(it, BATCH)),
+    is_finite: false,
+};
 const BACKLOG: Workload = Workload { name: "backlog", warm_up: ask_without_end, round: refill, ..PLAIN };
 
-pub const WORKLOADS: [Workload; 12] = [
+pub const WORKLOADS: [Workload; 13] = [
     PLAIN,
     Workload { name: "one-by-one", round: |it| (0..BATCH).for_each(|_| calls(it, |it| ask_usual(it, 1))), ..PLAIN },
     Workload { name: "all-at-once", round: ask_all_at_once, ..PLAIN },
@@ -39,8 +50,15 @@ pub const WORKLOADS: [Workload; 12] = [
     BACKLOG,
     Workload { name: "mixed-backlog", prepare: dominant, warm_up: ask_any_sizes_without_end, ..BACKLOG },
     Workload { name: "user-limits", prepare: crowd_ten_leaves, ..BACKLOG },
-    Workload { name: "preemption", prepare: preempt_quickly, warm_up: crowd_out_half, round: World::schedule },
+    Workload {
+        name: "preemption",
+        prepare: preempt_quickly,
+        warm_up: crowd_out_half,
+        round: World::schedule,
+        is_finite: true,
+    },
     Workload { name: "lost-nodes", round: lose_a_tenth, ..BACKLOG },
+    Workload { name: "draining", warm_up: drain_a_tenth, ..BACKLOG },
 ];
 
 fn dominant(shape: &mut Shape) {
@@ -59,7 +77,7 @@ fn preempt_quickly(shape: &mut Shape) {
 }
 
 fn half_fill(world: &mut World) {
-    while world.running.len() < world.nodes.len() * SLOTS / 2 {
+    while world.running.len() < world.nodes.len() * SLOTS * FILLED / 100 {
         ask_usual(world, BATCH);
         world.schedule();
     }
@@ -68,7 +86,7 @@ fn half_fill(world: &mut World) {
 /// Ten allocate calls on a cluster that stays half full.
 fn calls(world: &mut World, ask: fn(&mut World)) {
     for _ in 0..10 {
-        world.keep_filled(50);
+        world.keep_filled(FILLED);
         ask(world);
         world.schedule();
     }
@@ -80,17 +98,16 @@ fn ask_usual(world: &mut World, count: u32) {
 }
 
 fn ask_all_at_once(world: &mut World) {
-    world.keep_filled(50);
+    world.keep_filled(FILLED);
     (0..world.nodes.len()).for_each(|number| world.ask(application(number), &[Ask::anywhere(1, USUAL, BATCH)]));
     world.schedule();
 }
 
 fn any_size(world: &mut World) -> Resource {
-    Resource::new(1024 << world.random.u8(..5), 1 << (world.random.u8(..5) / 2))
+    Resource::new(1024 << world.random.u8(..5), 1 << (world.random.u8(..7) / 3))
 }
 
 fn ask_any_size(world: &mut World) {
-    world.keep_filled(40);
     let (id, size) = (world.any_application(), any_size(world));
     world.ask(id, &[Ask::anywhere(1, size, BATCH)]);
 }
@@ -163,6 +180,13 @@ fn lose_a_tenth(world: &mut World) {
     lost.for_each(|number| world.add_node(number));
     world.schedule();
     world.running.clear();
+}
+
+/// A tenth of the nodes are being decommissioned, so the cluster shrinks with each container that ends there.
+fn drain_a_tenth(world: &mut World) {
+    ask_without_end(world);
+    world.nodes.iter().step_by(10).for_each(|node| world.scheduler.set_node_state(node, Availability::Draining));
+    world.schedule();
 }
 
 /// One application asks for every container at a priority of its own, all at once, on two nodes.

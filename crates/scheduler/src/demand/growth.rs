@@ -37,7 +37,7 @@ impl Growths {
 impl Scheduler {
     /// Asks for a container to have `size`, in place of any earlier request. [`Decision::Resized`] answers it.
     pub fn request_resize(&mut self, id: ContainerId, size: &Resource, now: Timestamp) -> Result<(), Refusal> {
-        let held = self.container_keys.get(&id).and_then(|key| Some((*key, self.containers[*key].holder?)));
+        let held = self.container_with(id).and_then(|key| Some((key, self.containers[key].holder?)));
         let (key, holder) =
             held.ok_or_else(|| RefusalKind::ContainerNotFound.because(format!("{id} is not running")))?;
         let target = self.rounded_size(self.applications[holder.application].queue, size)?;

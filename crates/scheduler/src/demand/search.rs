@@ -40,12 +40,8 @@ impl<'a> Search<'a> {
     pub fn has_room_for(&self, need: &Vector) -> bool {
         need.fits(&self.known_room.get())
             || self.partitions.iter().any(|partition| {
-                let index = &self.scheduler.partitions[*partition].room;
-                let room = match self.scheduler.measure.schedules_only_memory() {
-                    true => Some(index.most()).filter(|most| need.fits(most)),
-                    false => index.any_room_for(need),
-                };
-                room.inspect(|room| self.known_room.set(**room)).is_some()
+                let room = self.scheduler.partitions[*partition].room.any_room_for(need);
+                room.inspect(|room| self.known_room.set(*room)).is_some()
             })
     }
 

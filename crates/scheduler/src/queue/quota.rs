@@ -63,10 +63,9 @@ impl Scheduler {
     pub(crate) fn update_quotas(&mut self) {
         for partition in (0..self.partitions.len()).map(Key::at) {
             if std::mem::take(&mut self.partitions[partition].quotas_stale) {
-                if partition == BORROWED {
-                    let lent = self.lenders.iter().fold(Vector::ZERO, |sum, it| sum + self.partitions[*it].total);
-                    self.partitions[partition].total = lent;
-                }
+                let sources = if partition == BORROWED { &self.lenders[..] } else { &[partition] };
+                self.partitions[partition].total =
+                    sources.iter().fold(Vector::ZERO, |sum, it| sum + self.partitions[*it].size);
                 let mut total = self.partitions[partition].total.0.map(|amount| amount as f64);
                 // Fractions must come out right before any node has registered.
                 total[0] = total[0].max(1e-3);

@@ -128,7 +128,7 @@ impl Scheduler {
             ensure!(node.permanent == sum(|held| matches!(held, Some((Role::Permanent, _)))), node.id);
             ensure!(partition.node_at(slot) == key && self.node_keys.get(&node.id) == Some(&key), node.id);
             ensure!(partition.room.get(slot) == self.usable_room(node), node.id);
-            ensure!(partition.potential.get(slot) == node.potential(), node.id);
+            ensure!(partition.potential.get(slot) == self.measure.need(node.potential()), node.id);
             ensure!(self.places[&node.id.host].contains(&key) && self.places[&node.rack].contains(&key), node.id);
         }
         ensure!(self.node_keys.len() == self.nodes.len() && self.places.len() <= 2 * self.nodes.len(), "nodes");
@@ -141,7 +141,7 @@ impl Scheduler {
             let draining =
                 nodes().flat_map(|node| &node.containers).filter(|it| self.containers[**it].holder.is_none());
             ensure!(
-                partition.total == nodes().fold(Vector::ZERO, |sum, node| sum + node.contribution()),
+                partition.size == nodes().fold(Vector::ZERO, |sum, node| sum + node.contribution()),
                 partition.label
             );
             ensure!(
@@ -152,6 +152,8 @@ impl Scheduler {
                 partition.slots.len() == nodes().count() && partition.draining == draining.count() as u64,
                 partition.label
             );
+            let catches_up = partition.quotas_stale || self.deadline(Timer::Quotas(key)).is_some();
+            ensure!(partition.total == partition.size || catches_up, partition.label);
             ensure!(partition.room.is_sound() && partition.potential.is_sound(), partition.label);
         }
         Ok(())
@@ -161,7 +163,7 @@ impl Scheduler {
         let mut tags = TagCounts::default();
         for (key, container) in self.containers.iter() {
             let (id, node) = (container.id, &self.nodes[container.node]);
-            ensure!(self.container_keys.get(&id) == Some(&key), id);
+            ensure!(self.container_with(id) == Some(key), id);
             ensure!(node.containers.get(container.node_position as usize) == Some(&key), id);
             container
                 .tags
@@ -314,7 +316,7 @@ impl Scheduler {
                     self.applications.contains(key) && self.applications[key].forming.is_some()
                 }
                 Timer::QueueExpiry(key) => self.queues.contains(key),
-                Timer::Masters | Timer::Preemption => true,
+                Timer::Quotas(_) | Timer::Masters | Timer::Preemption => true,
             };
             ensure!(has_subject, timer);
         }

@@ -86,7 +86,7 @@ impl Scheduler {
                 label: partition.label.to_string(),
                 exclusive: partition.exclusive,
                 open_nodes: partition.count(Availability::Open),
-                total: self.measure.resource(partition.total),
+                total: self.measure.resource(partition.size),
                 used: self.measure.resource(usage.used),
                 pending: self.measure.resource(usage.pending),
                 reserved: self.measure.resource(usage.claimed),

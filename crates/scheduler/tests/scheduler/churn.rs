@@ -324,6 +324,7 @@ fn run(seed: u64) -> Vec<Decision> {
 }
 
 #[test]
+#[expect(clippy::disallowed_methods, reason = "the test, not the scheduler, reads its seeds")]
 fn invariants_hold_at_every_step_and_feasible_demand_is_met() {
     let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..12".to_owned());
     let (first, last) = seeds.split_once("..").unwrap();

@@ -181,6 +181,18 @@ fn none_of_many_short_applications_stays_accepted_while_there_is_room() {
 }
 
 #[test]
+fn a_slight_change_in_a_large_cluster_reaches_the_quotas_within_a_second() {
+    let mut cluster = Cluster::new(one_queue(), 1, 1000);
+    cluster.add_node("/rack", &gigabytes(1), "");
+    assert_eq!(
+        (cluster.scheduler.partition_reports()[0].total.memory_mb, cluster.guarantee("root")),
+        (1001 << 10, 1000 << 10)
+    );
+    cluster.wait(1);
+    assert_eq!(cluster.guarantee("root"), 1001 << 10);
+}
+
+#[test]
 fn unhealthy_nodes_and_sizes_that_no_node_has_are_reasons() {
     let mut cluster = Cluster::new(one_queue(), 1, 8);
     let id = cluster.run("u", "default", 9, 1);

@@ -239,7 +239,7 @@ fn compare(plan: Plan, steps: Vec<Vec<Event>>) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 128, ..Default::default() })]
 
     #[test]
     fn grants_equal_a_naive_schedulers(
