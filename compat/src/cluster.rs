@@ -152,6 +152,13 @@ impl Cluster {
             let ManagerPorts { client, scheduler, tracker, admin, web } = &self.ports;
             Ok([web, client, scheduler, tracker, admin].iter().all(|port| TcpStream::connect(port.address()).is_ok()))
         })?;
+        // A stock manager serves jobs and nodes a moment before it lets an administrator in.
+        if self.product() == Product::Stock && !self.plan.for_benchmark {
+            wait_until("the manager to be active", || {
+                self.check_running()?;
+                Ok(self.get("/ws/v1/cluster/info").is_ok_and(|info| info["clusterInfo"]["haState"] == "ACTIVE"))
+            })?;
+        }
         let started = self.nodes.iter().filter(|node| self.plan.as_one_process || node.daemon.id().is_some());
         let expected: Vec<_> = started.map(|node| format!(":{}", node.port.number())).collect();
         wait_until("the nodes to register", || {

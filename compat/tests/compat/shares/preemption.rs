@@ -1,0 +1,64 @@
+//! What a full cluster gives back.
+
+use anyhow::Result;
+use heddle_compat::Product;
+
+use super::trial::{Trial, job};
+
+on_both_products!(
+    a_queue_gets_its_guarantee_back,
+    a_protected_queue_keeps_what_it_borrowed,
+    a_higher_priority_takes_from_a_lower_one,
+    a_second_user_gets_their_limit,
+);
+
+/// Turns preemption on, with quick rounds that take back all that is owed.
+fn preempting(queues: &str) -> String {
+    let tuning = [
+        "monitoring_interval=50",
+        "max_wait_before_kill=100",
+        "total_preemption_per_round=1",
+        "natural_termination_factor=1",
+        "max_ignored_over_capacity=0",
+        "intra-queue-preemption.enabled=true",
+    ];
+    let tuning = tuning.map(|setting| format!("yarn.resourcemanager.monitor.capacity.preemption.{setting}")).join(" ");
+    format!("yarn.resourcemanager.scheduler.monitor.enable=true {tuning} {queues}")
+}
+
+fn a_queue_gets_its_guarantee_back(product: Product) -> Result<()> {
+    let settings = preempting("root.queues=a,b root.a.capacity=30 root.b.capacity=70 user-limit-factor=10");
+    let mut trial = Trial::contest(product, &settings, [job("ann", "a")])?;
+    trial.settles_at("root.a=100")?;
+    trial.submit(job("bob", "b").asks(20))?;
+    trial.settles_at("root.a=80 root.b=20")?;
+    trial.submit(job("bob", "b"))?;
+    trial.settles_at("root.a=30 root.b=20 root.b=50")
+}
+
+fn a_protected_queue_keeps_what_it_borrowed(product: Product) -> Result<()> {
+    let settings = preempting(
+        "root.queues=a,b,c root.a.capacity=20 root.b.capacity=20 root.c.capacity=60
+        root.a.disable_preemption=true user-limit-factor=10",
+    );
+    let mut trial = Trial::contest(product, &settings, [job("ann", "a"), job("bob", "b")])?;
+    trial.settles_at("root.a=50 root.b=50")?;
+    trial.submit(job("cat", "c"))?;
+    trial.settles_at("root.a=50 root.b=20 root.c=30")
+}
+
+fn a_higher_priority_takes_from_a_lower_one(product: Product) -> Result<()> {
+    let settings = preempting("yarn.cluster.max-application-priority=5 root.queues=a root.a.capacity=100");
+    let mut trial = Trial::contest(product, &settings, [job("ann", "a").priority(1)])?;
+    trial.settles_at("root.a=100")?;
+    trial.submit(job("ann", "a").priority(2).asks(30))?;
+    trial.settles_at("root.a=70 root.a=30")
+}
+
+fn a_second_user_gets_their_limit(product: Product) -> Result<()> {
+    let settings = preempting("root.queues=a root.a.capacity=100 root.a.minimum-user-limit-percent=50");
+    let mut trial = Trial::contest(product, &settings, [job("ann", "a")])?;
+    trial.settles_at("root.a=100")?;
+    trial.submit(job("bob", "a"))?;
+    trial.settles_at("root.a=51 root.a=49")
+}
