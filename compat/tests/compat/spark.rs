@@ -84,6 +84,22 @@ fn dynamic_allocation_adds_executors_and_gives_them_back() -> Result<()> {
 }
 
 #[test]
+fn a_python_traceback_reaches_the_submitter_in_cluster_mode() -> Result<()> {
+    let cluster = Plan::new(Product::Heddle).start()?;
+    let script = cluster.scratch.write("broken.py", "raise ValueError('no table ' + 'sales')\n")?;
+    let mut command = cluster.spark_submit()?;
+    command.args(Cluster::local_spark_jars()?).args([
+        "--deploy-mode",
+        "cluster",
+        "--conf",
+        "spark.yarn.maxAppAttempts=1",
+    ]);
+    let job = command.arg(script).finish()?;
+    assert!(!job.status.success() && job.says("ValueError: no table sales"), "{job}");
+    Ok(())
+}
+
+#[test]
 fn the_demo_runs_its_job_and_leaves_nothing() -> Result<()> {
     let scratch = Scratch::new()?;
     let demo = scratch.command(repository().join("scripts/demo")).env("HEDDLE_BINARY", heddle_binary()?).succeed()?;

@@ -71,8 +71,8 @@ const LABELLED_QUEUES: &str = "yarn.node-labels.enabled=true user-limit-factor=1
 fn labelled(product: Product, exclusive: bool) -> Result<Trial> {
     let mut trial = Trial::start(product, LABELLED_QUEUES)?;
     trial.add_label("gpu", exclusive)?;
-    trial.join(40, Some("gpu"))?;
     trial.join(100, None)?;
+    trial.join(40, Some("gpu"))?;
     Ok(trial)
 }
 
