@@ -26,22 +26,22 @@ pub fn with_small_nodes(plan: Plan) -> Plan {
     plan.yarn("yarn.nodemanager.resource.memory-mb", 640)
 }
 
-/// Runs a job that does not fit on one of the cluster's two small nodes.
+/// Runs a job that fills the cluster's two small nodes.
 pub fn assert_runs_on_both_nodes(cluster: &Cluster) -> Result<()> {
-    // No container ends before all four have started.
+    // No container ends before all six have started.
     let script = format!(
         "cd {}; touch started-$CONTAINER_ID
-        until [ $(ls started-* | wc -l) = 4 ]; do sleep 0.2; done
+        until [ $(ls started-* | wc -l) = 6 ]; do sleep 0.2; done
         echo $NM_PORT $GREETING",
         cluster.folder().display()
     );
     let script = cluster.scratch.write("job.sh", script)?;
-    let mut job = cluster.distributed_shell("spread", 4, &format!("sh {}", script.display()))?;
+    let mut job = cluster.distributed_shell("spread", 6, &format!("sh {}", script.display()))?;
     job.args(["-shell_env", "GREETING=hello"]).succeed()?;
 
     let id = cluster.find_application("spread")?.context("the job is not listed")?;
     let output = cluster.container_logs(&id, "stdout");
-    assert_eq!(output.lines().count(), 4);
+    assert_eq!(output.lines().count(), 6);
     let expected: BTreeSet<_> = cluster.nodes.iter().map(|node| format!("{} hello", node.port.number())).collect();
     assert_eq!(output.lines().map(str::to_owned).collect::<BTreeSet<_>>(), expected);
     assert_eq!(cluster.application(&id)?["finalStatus"], "SUCCEEDED");

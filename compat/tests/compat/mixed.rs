@@ -10,7 +10,7 @@ fn assert_both_kinds_of_node_work(manager: Product) -> Result<()> {
     let cluster = with_small_nodes(plan).start()?;
     assert_runs_on_both_nodes(&cluster)?;
 
-    let (client, id) = start_waiting_job(&cluster, "killed", 4)?;
+    let (client, id) = start_waiting_job(&cluster, "killed", 6)?;
     cluster.yarn(&format!("application -kill {id}"))?.succeed()?;
     assert!(!client.finish()?.status.success());
     for node in &cluster.nodes {
