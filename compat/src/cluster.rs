@@ -129,7 +129,12 @@ impl Cluster {
     }
 
     fn write_settings(&self) -> Result<()> {
-        let mut manager = self.site(&Site::default());
+        let mut particular = Site::default();
+        if self.product() == Product::Stock {
+            // At its default all of an account's managers share this folder, and fail when two start at once.
+            particular.yarn("yarn.node-attribute.fs-store.root-dir", "file://${hadoop.tmp.dir}/attributes");
+        }
+        let mut manager = self.site(&particular);
         for (node, (_, own)) in self.nodes.iter().zip(&self.plan.nodes) {
             let mut site = self.site(&node_site(node)?);
             site.overlay(own).write(&node.conf_folder())?;

@@ -1,6 +1,6 @@
 //! Queue set-ups that must settle at the same shares on stock YARN and on Heddle.
 //!
-//! Each set-up is two tests, one for each product, that expect the same numbers.
+//! Each set-up is two tests, one for each product, that expect the same numbers unless a comment says otherwise.
 
 /// Declares the tests `NAME::on_stock` and `NAME::on_heddle` for each function `NAME(Product)`.
 macro_rules! on_both_products {

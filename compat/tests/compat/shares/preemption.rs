@@ -60,5 +60,6 @@ fn a_second_user_gets_their_limit(product: Product) -> Result<()> {
     let mut trial = Trial::contest(product, &settings, [job("ann", "a")])?;
     trial.settles_at("root.a=100")?;
     trial.submit(job("bob", "a"))?;
-    trial.settles_at("root.a=51 root.a=49")
+    // Stock YARN leaves the first user one container over their limit.
+    trial.settles_at(if product == Product::Stock { "root.a=51 root.a=49" } else { "root.a=50 root.a=50" })
 }

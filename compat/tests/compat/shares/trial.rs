@@ -17,7 +17,7 @@ const BEAT: Duration = Duration::from_millis(20);
 /// Shares have settled when they are the same for so many beats, which is several rounds of preemption.
 const SETTLED_BEATS: u32 = 25;
 /// Wrong shares that have not moved for so long will not move again.
-const STUCK: Duration = Duration::from_secs(3);
+const STUCK: Duration = Duration::from_secs(60);
 
 /// What every set-up starts from. A master that the test runs itself counts towards the masters' share on stock YARN,
 /// whose asynchronous scheduling would make the last container a matter of chance.

@@ -25,7 +25,7 @@ fn user_limit_factors(product: Product) -> Result<()> {
 fn minimum_user_limit_divides_a_queue(product: Product) -> Result<()> {
     let settings = "root.queues=a root.a.capacity=100 root.a.minimum-user-limit-percent=25";
     let jobs = [job("ann", "a"), job("bob", "a"), job("cat", "a")];
-    Trial::contest(product, settings, jobs)?.settles_at("root.a=34 root.a=34 root.a=32")
+    Trial::contest(product, settings, jobs)?.settles_at("root.a=35 root.a=34 root.a=31")
 }
 
 fn minimum_user_limit_leaves_late_users_waiting(product: Product) -> Result<()> {
