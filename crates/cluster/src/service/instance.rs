@@ -25,7 +25,9 @@ impl Service {
     /// Gives the container to a waiting instance, or hands it back.
     pub fn on_granted(&mut self, core: &mut Core, grant: &Grant) {
         let asker = self.components.iter().enumerate().find_map(|(position, component)| {
-            let (pin, request) = component.requests.iter().find(|(_, sent)| sent.request_id == grant.request_id)?;
+            let pins = [Some(grant.node.host.clone()), None];
+            let mut candidates = pins.iter().filter_map(|pin| component.requests.get_key_value(pin));
+            let (pin, request) = candidates.find(|(_, sent)| sent.request_id == grant.request_id)?;
             let launch = &component.definition.launch;
             let is_current =
                 request.size == launch.size && request.constraint == launch.placement.constraint(pin.as_deref());

@@ -14,7 +14,7 @@ use super::probe::Probe;
 use super::spec::{Artifact, ArtifactKind, ComponentSpec, Properties, ResourceSpec};
 use super::text::is_variable_name;
 use super::variables::Reference;
-use crate::Resource;
+use crate::{Resource, unit_size};
 
 /// Below Linux's range for outgoing connections, which would otherwise take a port while its instance restarts.
 const DEFAULT_PORTS: RangeInclusive<u16> = 20_000..=29_999;
@@ -143,17 +143,11 @@ fn check_size(spec: &ResourceSpec) -> Result<Resource, SpecFault> {
     for (name, amount) in &spec.additional {
         let field = format!("additional[{name}]");
         require(![Resource::MEMORY, Resource::VCORES].contains(&name.as_str()), &field, "use memory and cpus")?;
-        let factor = unit_factor(&amount.unit).ok_or_else(|| SpecFault::new(&field, "unknown unit"))?;
+        let factor = unit_size(&amount.unit).ok_or_else(|| SpecFault::new(&field, "unknown unit"))?;
         let value = amount.value.ok_or_else(|| SpecFault::new(&field, "value is required"))?;
         size.set(name, value.saturating_mul(factor));
     }
     Ok(size)
-}
-
-fn unit_factor(unit: &str) -> Option<u64> {
-    let power = |units: [&str; 6]| units.iter().position(|known| *known == unit).map(|power| power as u32);
-    let decimal = power(["", "k", "M", "G", "T", "P"]).map(|power| 1000_u64.pow(power));
-    decimal.or_else(|| power(["", "Ki", "Mi", "Gi", "Ti", "Pi"]).map(|power| 1024_u64.pow(power)))
 }
 
 fn check_files(spec: &ComponentSpec) -> Result<Vec<FileDefinition>, SpecFault> {

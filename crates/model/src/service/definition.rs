@@ -13,6 +13,8 @@ use crate::{ApplicationId, ContainerId};
 /// The most instances of one service or run.
 pub const MOST_INSTANCES: u32 = 100_000;
 const MOST_COMPONENTS: usize = 256;
+/// For one launch of each component together, which bounds the work of checking a spec.
+const MOST_RENDERED_BYTES: usize = 16 << 20;
 /// The length of a DNS label.
 const LONGEST_NAME: usize = 63;
 
@@ -51,10 +53,11 @@ impl Definition {
             components: in_dependency_order(components)?,
             links: spec.quicklinks.clone(),
         };
+        let mut rendered_bytes = 0;
         for position in 0..definition.components.len() {
             let component = &definition.components[position];
             let references = definition
-                .rehearse(component, surroundings)
+                .rehearse(component, surroundings, &mut rendered_bytes)
                 .map_err(|fault| fault.within_component(&component.name))?;
             Arc::make_mut(&mut definition.components[position]).references = references;
         }
@@ -71,13 +74,16 @@ impl Definition {
         &self,
         component: &ComponentDefinition,
         surroundings: &Surroundings,
+        rendered_bytes: &mut usize,
     ) -> Result<BTreeSet<Reference>, SpecFault> {
         let ports = component.launch.ports.iter().map(|name| (name.clone(), 1)).collect();
         let address = Address { host: "host".into(), ip: [127, 0, 0, 1].into(), ports };
         let container = ContainerId::new(ApplicationId { cluster_timestamp: 0, sequence: 0 }.attempt(1), 0, 1);
         let viewpoint = Viewpoint { component, ordinal: 0, container, address: &address };
         let scope = Scope::new(surroundings, "user", self, &|_| Vec::new(), Some(viewpoint));
-        scope.launch()?;
+        *rendered_bytes += scope.launch()?.extras.files.iter().map(|file| file.content.len()).sum::<usize>();
+        let problem = format!("the components' files and commands come to more than {} MB", MOST_RENDERED_BYTES >> 20);
+        require(*rendered_bytes <= MOST_RENDERED_BYTES, "configuration", problem)?;
         scope.probe()?;
         let references = scope.references();
         for Reference { component: target, .. } in &references {

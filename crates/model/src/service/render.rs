@@ -149,9 +149,10 @@ fn environment_word(text: &str) -> String {
 /// the program. Fails, saying what it lacks, if that cannot give the same result.
 pub fn for_stock_node(mut launch: LaunchSpec) -> Result<LaunchSpec, String> {
     let extras = std::mem::take(&mut launch.extras);
-    if extras.daemonizes || !extras.stop_arguments.is_empty() || extras.files.iter().any(|file| file.template.is_some())
-    {
-        return Err("a stock NodeManager cannot run daemonizing commands, stop commands or src_file templates".into());
+    if extras.daemonizes || !extras.stop_arguments.is_empty() || !launch.resources.is_empty() {
+        return Err(
+            "a stock NodeManager cannot take a daemonizing command, a stop command, an artifact or a src_file".into()
+        );
     }
     let mut script = EXPORT_FOLDERS.to_owned();
     for (name, value) in std::mem::take(&mut launch.environment) {

@@ -188,8 +188,11 @@ yarnfile_words! {
     RestartPolicy { #[default] Always, OnFailure, Never }
     /// Whether instances seek or avoid their targets.
     PlacementKind { Affinity, AntiAffinity, AffinityWithCardinality }
-    /// The unit of a placement constraint.
-    PlacementScope { Node, Rack }
+    /// The unit of a placement constraint. YARN's documents have it in capitals, and its client in lower case.
+    PlacementScope {
+        #[serde(rename = "node", alias = "NODE")] Node,
+        #[serde(rename = "rack", alias = "RACK")] Rack,
+    }
 }
 
 impl ServiceSpec {
