@@ -1,11 +1,12 @@
 //! Following a service after a command, until the command has had its effect.
 
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail};
 use heddle_api::service::Services;
-use heddle_model::service::{Pace, ServiceCommand, ServiceState, ServiceSummary};
+use heddle_model::Timestamp;
+use heddle_model::service::{Pace, ServiceCommand, ServiceReport, ServiceState, ServiceSummary};
 
 use super::status::counts;
 use crate::client::terminal::plain;
@@ -18,6 +19,7 @@ const LONGEST_STANDSTILL: Duration = Duration::from_secs(10);
 const LONGEST_LULL: Duration = Duration::from_secs(600);
 /// Keeps a large service's progress, and causes that pass at once, off the screen.
 const QUIET_TIME: Duration = Duration::from_secs(1);
+const SECOND_LOOK: Duration = Duration::from_millis(150);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Debug, clap::Args)]
@@ -44,7 +46,9 @@ impl Patience {
                 println!("{name} is destroyed");
                 return Ok(ExitCode::SUCCESS);
             };
-            if let Some(outcome) = outcome(&summary, command) {
+            let is_launch = matches!(command, ServiceCommand::Apply(_) | ServiceCommand::Start);
+            let is_fleeting = is_launch && summary.state == ServiceState::Stable && !stays_stable(services, name)?;
+            if !is_fleeting && let Some(outcome) = outcome(&summary, command) {
                 return outcome;
             }
             let now_line = format!("{name} is {}: {}", summary.state, counts(&summary));
@@ -77,6 +81,21 @@ impl Patience {
             None => changed_at.elapsed() >= if is_moving { LONGEST_LULL } else { LONGEST_STANDSTILL },
         }
     }
+}
+
+/// With no readiness check, a command that fails at once is ready for a moment first.
+fn stays_stable(services: &Services, name: &str) -> Result<bool> {
+    let containers = |report: ServiceReport| {
+        let containers: Vec<_> = report.instances.into_iter().map(|instance| instance.container).collect();
+        (report.summary.state == ServiceState::Stable).then_some(containers)
+    };
+    let Some(before) = containers(services.report(name)?) else { return Ok(false) };
+    let youngest = before.iter().flatten().map(|container| container.granted_at).max().unwrap_or_default();
+    if Timestamp::from(SystemTime::now()).since(youngest) > LONGEST_STANDSTILL {
+        return Ok(true);
+    }
+    std::thread::sleep(SECOND_LOOK);
+    Ok(containers(services.report(name)?) == Some(before))
 }
 
 /// `None` while there is more to wait for.

@@ -242,6 +242,7 @@ impl Session<'_> {
     }
 }
 
+/// The others may be the node's word on a command that it could not start or had to end.
 fn is_commands_own(status: ExitStatus) -> bool {
-    status.0 > 0
+    status.0 > 0 && !matches!(status, ExitStatus(126 | 127) | ExitStatus::LOST)
 }
