@@ -9,6 +9,7 @@ mod faults;
 mod manager;
 mod master;
 mod node;
+mod service;
 mod site;
 mod world;
 

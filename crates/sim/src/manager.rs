@@ -52,7 +52,7 @@ impl World {
             match effect {
                 Effect::Launch(launch) => self.launch(&launch)?,
                 Effect::Nudge(id) => self.plan(0..3, Event::Nudge(self.node_index(&id))),
-                Effect::Service(_) => {}
+                Effect::Service(effect) => self.perform_for_service(effect)?,
             }
         }
         if self.manager.in_flight.is_none()
@@ -84,9 +84,11 @@ impl World {
 
     fn launch(&mut self, launch: &Launch) -> Checked {
         let grant = &launch.grant;
-        if !self.manager.disk.values().any(|record| record.contains(&grant.id.to_string())) {
+        let quoted = format!("\"{}\"", grant.id);
+        let Some((key, _)) = self.manager.disk.iter().find(|(_, record)| record.contains(&quoted)) else {
             return Err(format!("{} was launched before it was stored", grant.id));
-        }
+        };
+        self.check_instance_launch(grant, key.clone())?;
         self.note_grant(grant)?;
         let result = self.start_container(grant, self.manager.life)?.map_err(|why| (ExitStatus::ABORTED, why));
         self.step(|cluster| cluster.handle_launched(grant.id, result))

@@ -19,7 +19,7 @@ const ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 pub(crate) struct Node {
     pub(crate) id: NodeId,
     pub(crate) rack: String,
-    is_heddle: bool,
+    pub(crate) is_heddle: bool,
     /// The manager's life that it is registered with, and the last response id.
     pub(crate) session: Option<(u32, i32)>,
     registered_at: Timestamp,

@@ -11,6 +11,7 @@ use heddle_model::{ApplicationId, AttemptId, ContainerId, NodeState, Timestamp};
 use crate::manager::Manager;
 use crate::master::Master;
 use crate::node::Node;
+use crate::service::Services;
 use crate::site::Site;
 
 const FAULTY_PHASE: Duration = Duration::from_secs(120);
@@ -76,6 +77,9 @@ impl fmt::Display for Failure {
 pub(crate) enum Event {
     Submit,
     Fault,
+    /// A command for a service.
+    Operate,
+    Probe(ContainerId),
     /// The core's own deadline.
     Alarm,
     CommitEnds,
@@ -101,6 +105,7 @@ pub(crate) struct World {
     /// Submissions whose success a client has seen.
     pub(crate) acknowledged: BTreeSet<ApplicationId>,
     pub(crate) granted: BTreeSet<ContainerId>,
+    pub(crate) services: Services,
     pub(crate) summary: Summary,
 }
 
@@ -135,6 +140,7 @@ impl World {
             masters: BTreeMap::new(),
             acknowledged: BTreeSet::new(),
             granted: BTreeSet::new(),
+            services: Services::default(),
             summary: Summary::default(),
         }
     }
@@ -157,6 +163,7 @@ impl World {
         (0..self.nodes.len()).for_each(|index| self.plan(0..1000, Event::Beat(index)));
         self.plan(0..1000, Event::Submit);
         self.plan(0..1000, Event::Fault);
+        self.plan(0..1000, Event::Operate);
         let healing_starts = self.now + FAULTY_PHASE;
         while self.now < healing_starts {
             self.next_step()?;
@@ -181,6 +188,8 @@ impl World {
         match event {
             Event::Submit => self.submit(),
             Event::Fault => self.inject_fault(),
+            Event::Operate => self.operate(),
+            Event::Probe(id) => self.probe(id),
             Event::Alarm => self.sound_alarm(),
             Event::CommitEnds => self.end_commit(),
             Event::Beat(node) => {
@@ -192,6 +201,7 @@ impl World {
             Event::MasterCalls(attempt) => self.master_calls(attempt),
         }?;
         self.manager.cluster.audit()?;
+        self.forget_unreachable_copies();
         self.nodes.iter().try_for_each(Node::check_room)
     }
 

@@ -17,7 +17,7 @@ fn a_seed_replays_exactly() {
 fn the_checks_catch_faults_that_are_put_in() {
     for (sabotage, symptoms) in [
         (Sabotage::LyingStore, &["before it was stored", "is lost"][..]),
-        (Sabotage::EarlyRelease, &[" MB: "]),
+        (Sabotage::EarlyRelease, &[" MB: ", "while it still runs"]),
         (Sabotage::RepeatedEpoch, &["twice", "disagree", "does not agree", "says"]),
     ] {
         let failure = (0..20).find_map(|seed| Run { sabotage: Some(sabotage), ..Run::new(seed) }.execute().err());
