@@ -85,7 +85,8 @@ fn facts(record: &ApplicationRecord, consumed: Consumed, now: Timestamp) -> Mark
             dt { "Time" } dd { (elapsed) }
             @if let Some(end) = record.expires_at { dt { "Expires" } dd { (moment(end)) } }
             dt { "Consumed" } dd {
-                (consumed.containers) " containers, " (consumed.memory_mb_seconds / 1024) " GB-seconds, "
+                (consumed.containers) (if consumed.containers == 1 { " container, " } else { " containers, " })
+                (consumed.memory_mb_seconds / 1024) " GB-seconds, "
                 (consumed.vcore_seconds) " vcore-seconds"
                 @if consumed.preempted_containers > 0 { "; " (consumed.preempted_containers) " preempted" }
             }
