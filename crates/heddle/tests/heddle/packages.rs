@@ -21,7 +21,7 @@ fn the_packages_hold_a_binary_that_runs_a_cluster() -> Result<()> {
         zgrep -q 'throw.*away' tree/share/man/man1/heddle-up.1.gz
         tree/bin/heddle up -- tree/bin/heddle nodes
         dpkg-deb --field out/*.deb Package
-        dpkg-deb --fsys-tarfile out/*.deb | tar -t | grep service"#,
+        dpkg-deb --fsys-tarfile out/*.deb | tar -t | grep '[.]service$'"#,
         env!("CARGO_MANIFEST_DIR")
     );
     let outcome = Place::new()?.shell(&script)?;

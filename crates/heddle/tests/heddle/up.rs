@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 use heddle_config::SiteFile;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::Value;
 
 use crate::harness::Place;
@@ -94,5 +94,25 @@ fn env_points_at_a_running_cluster_even_through_a_restart() -> Result<()> {
         assert!(outcome.output.contains("RUNNING") && outcome.output.ends_with("kept"), "{outcome:?}");
         assert!(up.stop(Signal::INT)?.success());
     }
+    Ok(())
+}
+
+#[test]
+fn containers_see_the_clients_configuration_and_end_with_the_cluster() -> Result<()> {
+    let place = Place::new()?;
+    place.write_free_ports()?;
+    let mut up = place.start("up.log", &["up", "--conf", "conf", "--state", "state"])?;
+    place.wait_for_text("up.log", "Ctrl-C")?;
+    let script = r#"echo "$HADOOP_CONF_DIR $$" >"$0"; exec sleep 300"#;
+    let report = place.path("report");
+    let run =
+        place.start("run.log", &["run", "--conf", "conf", "--", "sh", "-c", script, &report.to_string_lossy()])?;
+    let report = place.wait_for_text("report", "\n")?;
+    let (folder, process) = report.trim().rsplit_once(' ').unwrap();
+    assert!(folder.ends_with("state/generated-conf"), "{folder}");
+
+    assert!(up.stop(Signal::TERM)?.success());
+    run.signal(Signal::KILL)?;
+    assert!(test_kill_process(Pid::from_raw(process.parse()?).unwrap()).is_err());
     Ok(())
 }
