@@ -8,6 +8,7 @@ mod flink;
 mod harness;
 mod launch;
 mod listing;
+mod manager;
 mod mixed;
 mod shares;
 mod shuffle;
