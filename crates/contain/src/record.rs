@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
+use std::time::SystemTime;
 
 use rustix::fs::Mode;
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,23 @@ pub(crate) struct Birth {
     pub(crate) abilities: Abilities,
     pub(crate) keeper: Identity,
     pub(crate) nursery: Identity,
+}
+
+impl Birth {
+    pub(crate) fn new_name(folder: &Path, keeper: u32) -> String {
+        let label = folder.file_name().unwrap_or_default().to_string_lossy();
+        let is_plain = |&c: &char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        let label: String = label.chars().filter(is_plain).take(100).collect();
+        let moment = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+        format!("heddle-{label}-{keeper}-{moment:013x}")
+    }
+
+    /// The keeper's pid, if this is a family's name.
+    pub(crate) fn keeper_named_in(name: &str) -> Option<u32> {
+        let (rest, moment) = name.strip_prefix("heddle-")?.rsplit_once('-')?;
+        let is_moment = moment.len() >= 13 && moment.bytes().all(|digit| digit.is_ascii_hexdigit());
+        rest.rsplit_once('-').filter(|_| is_moment)?.1.parse().ok()
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -37,6 +37,7 @@ impl Supervisor {
     /// [`serve_keepers_if_asked`](crate::serve_keepers_if_asked).
     pub fn new(options: &Options) -> Result<Self, Error> {
         let abilities = Abilities::probe(options)?;
+        abilities.cgroups.remove_abandoned_children();
         let nursery = Mutex::new(start_nursery(&abilities).map_err(Error::Keeper)?);
         Ok(Self { abilities, nursery })
     }

@@ -20,6 +20,8 @@ pub(crate) use probe::probe;
 
 use crate::error::Failure;
 use crate::fields::Fields;
+use crate::identity::Identity;
+use crate::record::Birth;
 use crate::system::{Forked, SingleThreaded};
 use crate::{Limits, Step};
 
@@ -176,6 +178,17 @@ impl Cgroups {
         match forked.map_or_else(|| process.fork(), Ok)? {
             Forked::Child => Ok((Forked::Child, to_join.into_iter().try_for_each(Cgroup::join))),
             parent => Ok((parent, Ok(()))),
+        }
+    }
+
+    /// Removes the families' cgroups beneath these that are empty and have no keeper. One is left when its keeper is
+    /// killed and nobody adopts the family.
+    pub(crate) fn remove_abandoned_children(&self) {
+        for entry in self.distinct().into_iter().flat_map(|parent| fs::read_dir(&parent.folder)).flatten().flatten() {
+            let keeper = entry.file_name().to_str().and_then(Birth::keeper_named_in);
+            if keeper.is_some_and(|pid| Identity::of(pid).is_none()) {
+                let _ = fs::remove_dir(entry.path());
+            }
         }
     }
 

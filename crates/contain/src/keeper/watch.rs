@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::net::UnixListener;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 
@@ -226,11 +226,7 @@ fn set_up(heritage: &Heritage, launch: &Launch) -> io::Result<(Birth, ChildBell)
         system::become_subreaper()?;
     }
     let keeper = Identity::of(std::process::id()).ok_or_else(|| io::Error::other("cannot read the process table"))?;
-    let label = launch.record_folder.file_name().unwrap_or_default().to_string_lossy();
-    let label: String =
-        label.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '_' || c == '-').take(100).collect();
-    let moment = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
-    let name = format!("heddle-{label}-{}-{moment:x}", keeper.pid);
+    let name = Birth::new_name(&launch.record_folder, keeper.pid);
     let abilities = Abilities { subreaper, cgroups: heritage.abilities.cgroups.children(&name) };
     let birth = Birth { name, boot: heritage.boot.clone(), abilities, keeper, nursery: heritage.nursery };
     Ok((birth, ChildBell::install(heritage.process)?))

@@ -102,7 +102,13 @@ fn a_given_cgroup_holds_the_families() {
     let within = |mount| given.0.strip_prefix(mount).ok();
     let path = within("/sys/fs/cgroup/unified").or(within("/sys/fs/cgroup")).expect("the usual place");
     let options = Options { backend: None, cgroup: Some(Path::new("/").join(path)) };
+    // No process can have the first of these pids, and this one has the second.
+    let [abandoned, kept] =
+        [u32::MAX / 2, std::process::id()].map(|pid| given.0.join(format!("heddle-a-{pid}-{:013}", 0)));
+    let foreign = given.0.join("heddle-jobs-2147483647-1");
+    [&abandoned, &kept, &foreign].into_iter().for_each(|folder| fs::create_dir(folder).expect("a new cgroup"));
     let rig = Rig { supervisor: Supervisor::new(&options).expect("a supervisor"), options };
+    assert_eq!([abandoned, kept, foreign].map(|folder| folder.exists()), [false, true, true]);
     let mut scene = Scene::new("cat /proc/self/cgroup");
     rig.run(&mut scene);
     assert!(scene.output.contains(&format!("0::/{}/heddle-record-", path.display())), "{}", scene.output);
