@@ -206,7 +206,7 @@ impl fmt::Display for Cause {
                 write!(f, "its preferred nodes are full, and it takes others in {}", Span(*remaining_ms))
             }
             Self::StrictLocality { places } => {
-                write!(f, "it may run only on [{}], where no usable node has room", places.join(", "))
+                write!(f, "it may run only on {places:?}, where no usable node has room")
             }
             Self::Blacklisted { places } => {
                 write!(f, "every node with room is on the application's blacklist of {places} hosts and racks")
