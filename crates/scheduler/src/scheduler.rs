@@ -281,5 +281,9 @@ impl Scheduler {
             Timer::Masters => self.check_masters_again(),
             Timer::Preemption => self.run_preemption_round(),
         }
+        // One gang's retry is no news to another, or two that cannot be placed would keep each other awake.
+        if self.stirred && !matches!(timer, Timer::GangRetry(_)) {
+            self.gangs.note_change();
+        }
     }
 }

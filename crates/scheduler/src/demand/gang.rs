@@ -67,7 +67,7 @@ impl Scheduler {
             self.wake_gang(key);
             self.cancel_timer(Timer::GangTimeout(key));
             self.applications[key].forming = None;
-            self.demands_of(key).into_iter().for_each(|demand| self.list_demand(demand));
+            self.list_demands_of(key);
         }
     }
 

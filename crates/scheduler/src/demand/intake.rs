@@ -124,12 +124,6 @@ impl Scheduler {
         Ok(())
     }
 
-    /// The size that the application would be granted for `size`, or why it may not ask for it.
-    pub fn normalize(&self, id: ApplicationId, size: &Resource) -> Result<Resource, Refusal> {
-        let queue = self.applications[self.application_named(id)?].queue;
-        Ok(self.measure.resource(self.rounded_size(queue, size)?))
-    }
-
     /// What a master's rows come to, or `None` if there are none.
     pub(crate) fn master_terms(
         &self,
@@ -153,8 +147,7 @@ impl Scheduler {
         size: Vector,
         rows: &[Ask],
     ) {
-        let name = DemandName { priority: 0, request_id: Ask::NO_REQUEST_ID, kind: Kind::Master };
-        let demand = self.demand_named(key, name, (partition, size));
+        let demand = self.demand_named(key, DemandName::MASTER, (partition, size));
         self.demands[demand].count.asked = 1;
         for row in rows {
             match row.place {

@@ -16,7 +16,7 @@ mod tags;
 
 use std::sync::Arc;
 
-use heddle_model::{ApplicationId, ContainerId, Timestamp};
+use heddle_model::{ApplicationId, Ask, ContainerId, Timestamp};
 
 pub(crate) use self::constraint::Condition;
 pub(crate) use self::gang::{Forming, Gangs};
@@ -39,6 +39,10 @@ pub(crate) struct DemandName {
     pub priority: i32,
     pub request_id: i64,
     pub kind: Kind,
+}
+
+impl DemandName {
+    const MASTER: Self = Self { priority: 0, request_id: Ask::NO_REQUEST_ID, kind: Kind::Master };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -206,6 +210,9 @@ impl Scheduler {
             self.cancel_timer(Timer::Rested(key));
         }
         self.applications[demand.application].demands.remove(&demand.name);
+        if demand.is_master() {
+            self.list_demands_of(demand.application);
+        }
     }
 
     /// Follows any change that the application made.
@@ -247,10 +254,12 @@ impl Scheduler {
 
     /// How the demand should be ranked in its own partition, and for borrowing.
     pub(crate) fn demand_listings(&self, demand: &Demand) -> [Option<(Rank, Summary)>; 2] {
-        if demand.count.outstanding() == 0 {
+        let application = &self.applications[demand.application];
+        let in_gang = application.forming.is_some() && !demand.is_master();
+        // A gang's sleep takes its whole application out of the rankings, so its master has to be placed first.
+        if demand.count.outstanding() == 0 || (in_gang && application.demands.contains_key(&DemandName::MASTER)) {
             return [None; 2];
         }
-        let in_gang = self.applications[demand.application].forming.is_some() && !demand.is_master();
         let may_reserve = !in_gang && !demand.resting && demand.unreserved() > 0;
         let may_borrow = self.may_borrow(demand);
         [
@@ -278,6 +287,10 @@ impl Scheduler {
             self.ranked_demands[1].set(&mut self.accounts[account].demands, key, borrowing);
             self.mark_stale(account);
         }
+    }
+
+    pub(super) fn list_demands_of(&mut self, application: Key<Application>) {
+        self.demands_of(application).into_iter().for_each(|demand| self.list_demand(demand));
     }
 
     /// A copy, so that they may change while it is walked.

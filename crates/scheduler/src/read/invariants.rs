@@ -342,7 +342,10 @@ impl Scheduler {
                     true => is_allowed,
                     false => may_borrow && !self.partitions[node.partition].exclusive,
                 };
-                ensure!(!(may_use && self.accepts(demand, node_key)), (application.attempt, demand.name, &node.id));
+                ensure!(
+                    !(may_use && self.accepts(demand, node_key)),
+                    (demand.name, &node.id, self.why(application.attempt.application, self.now))
+                );
             }
         }
         for (key, reservation) in self.reservations.iter() {

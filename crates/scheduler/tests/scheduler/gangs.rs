@@ -51,3 +51,14 @@ fn a_gang_that_never_fits_blocks_nobody_and_times_out_with_its_reason() {
     assert_eq!((application, cluster.held(id), cluster.scheduler.why(id, cluster.now)), (id, 0, Vec::new()));
     assert_mentions(&reason.to_string(), &["30 s", "only 4 of its gang of 9"]);
 }
+
+#[test]
+fn a_gang_that_is_asked_for_early_does_not_hold_up_its_master() {
+    let mut cluster = Cluster::new(one_queue(), 0, 0);
+    let id = gang(&mut cluster, "heddle.gang:3", &[Ask::anywhere(0, gigabytes(1), 1)]);
+    cluster.send(id, &[Ask::anywhere(-1, gigabytes(1), 3)]);
+    cluster.add_node("/rack", &gigabytes(2), "");
+    assert_eq!(cluster.held(id), 1);
+    cluster.add_node("/rack", &gigabytes(2), "");
+    assert_eq!(cluster.held(id), 4);
+}

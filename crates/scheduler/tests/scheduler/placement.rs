@@ -155,6 +155,7 @@ fn a_custom_type_is_scheduled_like_any_other() {
     cluster.send(id, &[Ask::anywhere(1, gigabytes(1).with(GPU, 1), 3)]);
     assert_eq!(cluster.nodes_of(id), [1, 1]);
     assert_mentions(&cluster.explanation(id), &["0 yarn.io/gpu free"]);
-    let refusal = cluster.scheduler.normalize(id, &gigabytes(1).with("fpga", 1)).unwrap_err();
+    let asks = [Ask::anywhere(1, gigabytes(1).with("fpga", 1), 1)];
+    let refusal = cluster.scheduler.update_asks(id, &asks, cluster.now).unwrap_err();
     assert_mentions(&refusal.message, &["\"fpga\"", "yarn.resource-types"]);
 }
