@@ -174,7 +174,7 @@ impl Default for PreemptionSettings {
 /// Which claim wins inside a queue when priorities and user limits disagree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IntraQueueOrder {
-    /// `userlimit_first`: no user is taken below their limit for another user's application.
+    /// `userlimit_first`: no user is taken below their limit.
     UserLimitFirst,
     /// `priority_first`: a higher priority takes from a lower one, whoever owns it.
     PriorityFirst,

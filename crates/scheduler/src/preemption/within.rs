@@ -83,20 +83,24 @@ impl Scheduler {
             |account: Key<Account>| self.held_after(account, &[]) + self.accounts[account].usage.promised + demand.size;
         let stays_within_limit = self.load_with(user, with_it(user)) <= limit + SLACK;
         let is_fair = self.queue_of(leaf).rules.ordering == Ordering::Fair;
-        let priority_first = !is_fair && self.settings.preemption.within_queue_order == IntraQueueOrder::PriorityFirst;
+        let priority_first = self.settings.preemption.within_queue_order == IntraQueueOrder::PriorityFirst;
         let priority = self.applications[demand.application].priority;
         let eligible = |container: &Container, holder: Holder, chosen: &[Key<Container>]| {
             let (their_user, their_leaf) = self.user_and_leaf(holder.account);
             let their_priority = self.applications[holder.application].priority;
             let without_it = |account| self.held_after(account, chosen) - container.size;
+            let their_load = || self.load_with(their_user, without_it(their_user));
             if their_leaf != leaf || holder.application == demand.application || holder.role == Role::Master {
+                false
+            } else if their_user == user && !priority_first && their_load() <= limit + SLACK {
+                // As in YARN, the user limit shields a user's containers even from that user's other applications.
                 false
             } else if their_user == user && is_fair {
                 without_it(holder.account).memory() >= with_it(demand.account).memory()
-            } else if their_user == user || (priority_first && their_priority != priority) {
+            } else if their_user == user || (priority_first && !is_fair && their_priority != priority) {
                 their_priority < priority
             } else {
-                stays_within_limit && self.load_with(their_user, without_it(their_user)) + SLACK >= limit
+                stays_within_limit && their_load() + SLACK >= limit
             }
         };
         // Room that is merely on its way is for whoever is next in line, which may be another queue.

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
-use heddle_model::queue::{AutoCreation, Calculator, Gang, Ordering, QueueSettings, SchedulerSettings};
+use heddle_model::queue::{
+    AutoCreation, Calculator, Gang, IntraQueueOrder, Ordering, QueueSettings, SchedulerSettings,
+};
 use heddle_model::{
     ApplicationId, Ask, BlacklistChange, Caller, Constraint, ContainerId, NodeId, Place, Resource, SchedulingRequest,
     Scope, Target, Timestamp,
@@ -54,6 +56,7 @@ fn random_settings(random: &mut Rng, calculator: Calculator) -> SchedulerSetting
     (preemption.balance_beyond_guarantees, preemption.balance_wait_before_kill) =
         (random.bool(), Duration::from_secs(9));
     (preemption.share_per_round, preemption.natural_termination_factor) = pick(random, &[(0.1, 0.2), (1.0, 1.0)]);
+    preemption.within_queue_order = pick(random, &[IntraQueueOrder::UserLimitFirst, IntraQueueOrder::PriorityFirst]);
     preemption.wait_before_kill = Duration::from_secs(4);
     settings
 }

@@ -10,6 +10,7 @@ fn preempting(queues: impl Into<Vec<QueueSettings>>) -> SchedulerSettings {
     let mut settings = settings(queues);
     settings.preemption.enabled = true;
     settings.preemption.within_queues = true;
+    settings.preemption.within_queue_order = IntraQueueOrder::PriorityFirst;
     settings
 }
 
@@ -167,7 +168,8 @@ fn a_label_takes_its_room_back_from_borrowers() {
 #[test]
 fn within_a_queue_a_higher_priority_takes_from_a_lower() {
     for (order, user, expected) in [
-        (IntraQueueOrder::UserLimitFirst, "ada", 3),
+        (IntraQueueOrder::UserLimitFirst, "ada", 0),
+        (IntraQueueOrder::PriorityFirst, "ada", 3),
         (IntraQueueOrder::UserLimitFirst, "bob", 0),
         (IntraQueueOrder::PriorityFirst, "bob", 3),
     ] {
