@@ -62,7 +62,8 @@ fn decode(source: impl Read) -> Result<String> {
 
 fn parse(text: &str) -> Result<ServiceSpec> {
     ensure!(!text.trim().is_empty(), "it is empty");
-    if text.trim_start().starts_with('{') {
+    // A comment before JSON is best refused as JSON.
+    if text.trim_start().starts_with(['{', '/']) {
         return read_json(text).map_err(anyhow::Error::msg);
     }
     let mut track = serde_path_to_error::Track::new();
