@@ -4,6 +4,7 @@ mod allocate;
 mod launch;
 mod placement;
 mod priorities;
+mod services;
 mod start;
 mod watch;
 
@@ -27,6 +28,8 @@ pub enum Work {
     Watch,
     /// Manager CPU and memory when each container has a priority of its own
     Priorities,
+    /// A service's launch and flex, and manager CPU with 1,000 stable services
+    Services,
     /// Heddle's scheduler alone, without RPC
     Placement,
 }
@@ -52,6 +55,7 @@ impl Work {
             Self::Start => start::measure(setup),
             Self::Watch => watch::measure(setup),
             Self::Priorities => priorities::measure(setup),
+            Self::Services => services::measure(setup),
             Self::Placement => placement::measure(setup),
         }
     }
