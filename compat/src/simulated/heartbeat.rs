@@ -1,6 +1,5 @@
 //! A simulated node's conversation with the manager.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,12 +11,12 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::node::Machine;
-use super::{lock, own_login};
+use super::{Simulation, lock};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) struct Tracker {
-    address: SocketAddr,
+    simulation: Simulation,
     machine: Arc<Machine>,
     connection: Connection,
     response_id: i32,
@@ -26,8 +25,11 @@ pub(super) struct Tracker {
 }
 
 impl Tracker {
-    pub async fn register(address: SocketAddr, machine: Arc<Machine>) -> Result<Self> {
-        let connection = Connection::open(address, tracker::NAME, &own_login()?).await?;
+    pub async fn register(simulation: Simulation, machine: Arc<Machine>) -> Result<Self> {
+        let connection = match &machine.plan.connection {
+            Some(shared) if !shared.is_closed() => shared.clone(),
+            _ => simulation.tracker().await?,
+        };
         let response = tracker::register_node_manager(&connection, &(&registration(&machine)).into()).await?;
         let mut nudges = JoinSet::new();
         if response.heddle() && machine.plan.is_heddle {
@@ -35,7 +37,7 @@ impl Tracker {
         }
         let orders = lock(&machine.state).keys.read_registration(response)?;
         obey(&machine, orders);
-        Ok(Self { address, machine, connection, response_id: 0, _nudges: nudges })
+        Ok(Self { simulation, machine, connection, response_id: 0, _nudges: nudges })
     }
 
     /// Heartbeats until told to shut down. When the manager asks for it, or is lost, the node registers again.
@@ -47,7 +49,7 @@ impl Tracker {
                 // Counting from when it was due keeps the nodes of a large cluster spread over the interval.
                 Ok(Some(interval)) if is_due => due = (due + interval).max(Instant::now()),
                 Ok(Some(_)) => {}
-                Ok(None) | Err(_) => match Self::register(self.address, self.machine.clone()).await {
+                Ok(None) | Err(_) => match Self::register(self.simulation.clone(), self.machine.clone()).await {
                     Ok(tracker) => self = tracker,
                     Err(_) => sleep(RECONNECT_PAUSE).await,
                 },

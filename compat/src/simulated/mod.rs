@@ -88,6 +88,11 @@ impl Simulation {
         Ok(Connection::open(self.admin, protocol::admin::NAME, &own_login()?).await?)
     }
 
+    /// For the functions of `heddle_wire::protocol::tracker`, as the account that runs the manager.
+    pub async fn tracker(&self) -> Result<Connection> {
+        Ok(Connection::open(self.tracker, protocol::tracker::NAME, &own_login()?).await?)
+    }
+
     /// Waits until the manager launches the application's next master on a simulated node, and connects as that.
     pub async fn launched_master(&self, application: ApplicationId) -> Result<Master> {
         let token = eventually("the master's launch", async || Ok(self.take_launched(application))).await?;

@@ -13,7 +13,7 @@ use heddle_model::{
 use heddle_wire::convert::{present, required};
 use heddle_wire::messages::{self, Token};
 use heddle_wire::protocol::containers;
-use heddle_wire::rpc::{Accepts, Call, Limits, Peer, Reply, Server, Service};
+use heddle_wire::rpc::{Accepts, Call, Connection, Limits, Peer, Reply, Server, Service};
 use heddle_wire::token::{self, Credentials, NodeIdentity, NodeKeys, Password};
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
@@ -25,7 +25,7 @@ use super::{Simulation, lock, now};
 /// The port in the id of a node that does not listen.
 const UNUSED_PORT: u16 = 1;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct NodePlan {
     pub capacity: Resource,
     /// Nodes with different numbers are on different hosts, all on loopback: see [`NodePlan::host`].
@@ -38,11 +38,21 @@ pub struct NodePlan {
     pub is_heddle: bool,
     /// Before the first heartbeat. After that the manager sets the interval.
     pub first_pause: Duration,
+    /// One from [`Simulation::tracker`], which nodes may share. Else the node opens its own.
+    pub connection: Option<Connection>,
 }
 
 impl NodePlan {
     pub fn new(capacity: Resource) -> Self {
-        Self { capacity, host_number: 0, labels: None, listens: true, is_heddle: false, first_pause: Duration::ZERO }
+        Self {
+            capacity,
+            host_number: 0,
+            labels: None,
+            listens: true,
+            is_heddle: false,
+            first_pause: Duration::ZERO,
+            connection: None,
+        }
     }
 
     pub fn on_host(self, host_number: u32) -> Self {
@@ -97,7 +107,7 @@ impl Simulation {
         let state = Mutex::new(State { health, ..State::default() });
         let machine = Arc::new(Machine { id: id.clone(), plan, state, news: Notify::new() });
         lock(&self.nodes).insert(id.clone(), machine.clone());
-        let tracker = Tracker::register(self.tracker, machine.clone()).await?;
+        let tracker = Tracker::register(self.clone(), machine.clone()).await?;
         let port = Arc::new(ContainerPort { machine: machine.clone(), simulation: self.clone() });
         let server = listener.map(|listener| Server::start(listener, port, Limits::default())).transpose()?;
         Ok(Node { id, machine, heartbeats: tokio::spawn(tracker.run()), _server: server })
