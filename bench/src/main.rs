@@ -21,7 +21,7 @@ use crate::work::Work;
 #[derive(Parser)]
 #[command(about = "Measures Heddle beside stock YARN, and prints a Markdown table")]
 struct Options {
-    /// What to measure [default: everything]
+    /// What to measure
     work: Vec<Work>,
     /// Run briefly and on small clusters, to check that everything works. The figures mean little
     #[arg(long)]
@@ -51,7 +51,8 @@ fn main() -> Result<()> {
 
 fn measure(options: &Options, table: &mut Table) -> Result<()> {
     let start = Instant::now();
-    for work in if options.work.is_empty() { Work::value_variants() } else { &options.work } {
+    let usual: Vec<_> = Work::value_variants().iter().copied().filter(|work| work.runs_by_default()).collect();
+    for work in if options.work.is_empty() { &usual } else { &options.work } {
         for setup in work.setups(options.short) {
             let side = if setup.product == Product::Stock { Side::Stock } else { Side::Heddle };
             if options.only.is_some_and(|only| only != side) {

@@ -1,13 +1,12 @@
 //! What processes cost, as the kernel counts it.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use heddle_compat::Daemon;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
-use procfs::process::{Process, all_processes};
+use procfs::process::Process;
 
 /// A set of processes that are measured together.
 #[derive(Clone)]
@@ -18,20 +17,23 @@ impl Processes {
         Self(vec![Pid::this().as_raw()])
     }
 
-    /// The daemon, and those of its descendants that run the same program, as Heddle's keepers do.
     pub fn of(daemon: &Daemon) -> Result<Self> {
-        let root = i32::try_from(daemon.id().context("the daemon is not running")?)?;
-        let program = Process::new(root)?.exe()?;
-        let mut children = HashMap::<i32, Vec<i32>>::new();
-        for process in all_processes()?.flatten().filter(|process| process.exe().is_ok_and(|own| own == program)) {
-            if let Ok(stat) = process.stat() {
-                children.entry(stat.ppid).or_default().push(stat.pid);
+        Ok(Self(vec![daemon.id().context("the daemon is not running")?.try_into()?]))
+    }
+
+    /// A node, and those ancestors of its containers' processes that run the node's program: Heddle's keepers and
+    /// their nursery, which are not the node's descendants.
+    pub fn with_keepers(node: &Daemon, contained: &[i32]) -> Result<Self> {
+        let Self(mut members) = Self::of(node)?;
+        let program = Process::new(members[0])?.exe()?;
+        for mut id in contained.iter().copied() {
+            while id > 1 && !members.contains(&id) {
+                let process = Process::new(id)?;
+                if process.exe().is_ok_and(|own| own == program) {
+                    members.push(id);
+                }
+                id = process.stat()?.ppid;
             }
-        }
-        let (mut members, mut unvisited) = (Vec::new(), vec![root]);
-        while let Some(member) = unvisited.pop() {
-            members.push(member);
-            unvisited.extend(children.remove(&member).unwrap_or_default());
         }
         Ok(Self(members))
     }

@@ -1,6 +1,6 @@
 //! Manager CPU for one container, from its ask to the master's hearing of its end.
 //!
-//! Simulated nodes and masters each have a connection and call once a second. Every container is granted with a real
+//! Simulated nodes and masters call once a second. Every container is granted with a real
 //! token, reported running in one heartbeat and ended in the next, and acknowledged.
 
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use heddle_compat::Plan;
 use heddle_compat::simulated::{self, Master, Node, NodePlan, Simulation};
 use heddle_model::{Ask, ExitStatus, Resource};
 use tokio::task::JoinSet;
@@ -27,22 +28,43 @@ pub struct Load {
     masters: u32,
     queues: u32,
     containers_a_second: u32,
+    /// Above 1 only where the usual limit on open files demands it.
+    nodes_per_connection: u32,
+    target: &'static str,
 }
 
 impl Load {
-    pub const MEDIUM: Self = Self { nodes: 1000, masters: 200, queues: 20, containers_a_second: 10_000 };
-    pub const LARGE: Self = Self { nodes: 2500, masters: 1000, queues: 200, containers_a_second: 10_000 };
+    pub const MEDIUM: Self = Self {
+        nodes: 1000,
+        masters: 200,
+        queues: 20,
+        containers_a_second: 10_000,
+        nodes_per_connection: 1,
+        target: "10x",
+    };
+    pub const LARGE: Self = Self { nodes: 2500, masters: 1000, queues: 200, ..Self::MEDIUM };
+    pub const HUGE: Self = Self {
+        nodes: 10_000,
+        masters: 10_000,
+        queues: 1000,
+        containers_a_second: 50_000,
+        nodes_per_connection: 10,
+        target: "10 µs",
+    };
 
     pub fn reduced(self) -> Self {
-        Self { nodes: self.nodes / 50, masters: self.masters / 50, queues: self.queues / 10, containers_a_second: 200 }
+        Self {
+            nodes: self.nodes / 50,
+            masters: self.masters / 50,
+            queues: self.queues / 10,
+            containers_a_second: 200,
+            ..self
+        }
     }
 
     pub fn measure(self, setup: Setup) -> Result<Vec<Figure>> {
-        let names: Vec<_> = (0..self.queues).map(queue).collect();
-        let plan = setup.plan().nodes(0).scheduler("root.queues", names.join(","));
-        let share = 100.0 / f64::from(self.queues);
-        let cluster = names.iter().fold(plan, |plan, name| plan.scheduler(&format!("root.{name}.capacity"), share));
-        let cluster = cluster.start()?;
+        let plan = with_queues(setup.plan().nodes(0), self.queues);
+        let cluster = plan.scheduler("maximum-applications", 100_000).start()?;
         let (manager, generator) = (Processes::of(&cluster.manager)?, Processes::own());
 
         simulated::run(async {
@@ -73,16 +95,20 @@ impl Load {
             );
             let [nodes, masters, queues] = [self.nodes, self.masters, self.queues].map(|count| grouped(count.into()));
             let work = format!("Manager CPU for a container: {nodes} nodes, {masters} masters, {queues} queues");
-            Ok(vec![Figure::new(work, microseconds_each(cpu, ended), Unit::Microseconds).target("10x")])
+            Ok(vec![Figure::new(work, microseconds_each(cpu, ended), Unit::Microseconds).target(self.target)])
         })
     }
 
     async fn start_nodes(self, simulation: &Simulation) -> Result<Vec<Node>> {
         let (start, mut nodes) = (Instant::now(), Vec::new());
+        let mut connection = None;
         for number in 0..self.nodes {
+            if number % self.nodes_per_connection == 0 {
+                connection = Some(simulation.tracker().await?);
+            }
             let first_pause = next_turn(start, number, self.nodes) - Instant::now();
             let plan = NodePlan { listens: false, first_pause, ..NodePlan::new(NODE).on_host(number) };
-            nodes.push(simulation.node(plan).await?);
+            nodes.push(simulation.node(NodePlan { connection: connection.clone(), ..plan }).await?);
         }
         Ok(nodes)
     }
@@ -133,7 +159,14 @@ pub fn run_briefly(
     Ok(ended.len() as u64)
 }
 
-fn queue(number: u32) -> String {
+/// With equal shares.
+pub fn with_queues(plan: Plan, count: u32) -> Plan {
+    let names: Vec<_> = (0..count).map(queue).collect();
+    let plan = plan.scheduler("root.queues", names.join(","));
+    names.iter().fold(plan, |plan, name| plan.scheduler(&format!("root.{name}.capacity"), 100.0 / f64::from(count)))
+}
+
+pub fn queue(number: u32) -> String {
     format!("q{number}")
 }
 

@@ -1,6 +1,7 @@
 //! The kinds of work that are measured.
 
 mod allocate;
+mod applications;
 mod launch;
 mod placement;
 mod priorities;
@@ -32,13 +33,21 @@ pub enum Work {
     Services,
     /// Heddle's scheduler alone, without RPC
     Placement,
+    /// Only when named: submissions a second, and listing 10,000 applications
+    Applications,
+    /// Only when named: Heddle's CPU for a container at 10,000 nodes, 10,000 masters and 1,000 queues
+    AllocateHuge,
 }
 
 impl Work {
+    pub fn runs_by_default(self) -> bool {
+        !matches!(self, Self::Applications | Self::AllocateHuge)
+    }
+
     /// Stock's scheduler is tried both ways wherever the scheduler is what is measured.
     pub fn setups(self, short: bool) -> Vec<Setup> {
         let stock: &[bool] = match self {
-            Self::Placement => &[],
+            Self::Placement | Self::AllocateHuge => &[],
             Self::Allocate | Self::AllocateLarge | Self::Launch if !short => &[false, true],
             _ => &[false],
         };
@@ -51,6 +60,8 @@ impl Work {
         match self {
             Self::Allocate => setup.size(Load::MEDIUM, Load::MEDIUM.reduced()).measure(setup),
             Self::AllocateLarge => setup.size(Load::LARGE, Load::LARGE.reduced()).measure(setup),
+            Self::AllocateHuge => setup.size(Load::HUGE, Load::HUGE.reduced()).measure(setup),
+            Self::Applications => applications::measure(setup),
             Self::Launch => launch::measure(setup),
             Self::Start => start::measure(setup),
             Self::Watch => watch::measure(setup),

@@ -11,7 +11,7 @@ pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
     let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
     let output = Command::new(env!("CARGO"))
         .args(["run", "--quiet", "--package=heddle-scheduler", "--example=throughput", "--profile", profile, "--"])
-        .args(setup.size(None, Some("--short")))
+        .arg(setup.size("plain", "--short"))
         .current_dir(heddle_compat::repository())
         .stderr(Stdio::inherit())
         .output()

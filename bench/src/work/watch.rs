@@ -13,7 +13,7 @@ use crate::table::{Figure, Unit, grouped};
 
 const SIZE: Resource = Resource::new(128, 1);
 
-/// Makes a file in the folder `$1` once its `$2` children are there.
+/// Makes a file named after its process id in the folder `$1` once its `$2` children are there.
 const SLEEPERS: &str = r#"for ((i = 0; i < $2; i++)); do sleep 3600 & done; : >"$1/$$"; wait"#;
 
 pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
@@ -27,7 +27,10 @@ pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
     start_containers(&cluster, containers, format!("exec bash {} {} 2", script.display(), ready.display()))?;
     wait_for_scripts(containers)?;
     std::thread::sleep(setup.warm_up());
-    let (manager, node) = (Processes::of(&cluster.manager)?, Processes::of(&cluster.nodes[0].daemon)?);
+    let shells = fs::read_dir(&ready)?.map(|file| Ok(file?.file_name().to_string_lossy().parse()?));
+    let shells: Vec<i32> = shells.collect::<Result<_>>()?;
+    let (manager, node) =
+        (Processes::of(&cluster.manager)?, Processes::with_keepers(&cluster.nodes[0].daemon, &shells)?);
     ensure!(setup.product == Product::Stock || node.count() > containers, "the keepers were not all found");
     let alone = node.percent_of_a_core(setup.window())?;
     let megabytes = manager.megabytes()? + node.megabytes()?;

@@ -1,0 +1,89 @@
+//! Many applications on a manager without nodes: how fast they are stored, and how fast they are listed.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
+use heddle_compat::Product;
+use heddle_compat::simulated::{self, Client, Simulation};
+use heddle_model::{ApplicationState, Resource};
+use heddle_wire::messages::{ApplicationsRequest, Empty};
+use heddle_wire::protocol::client;
+
+use super::allocate::{queue, with_queues};
+use crate::meter::median_milliseconds;
+use crate::setup::Setup;
+use crate::table::{Figure, Unit, grouped};
+
+const SUBMITTERS: u32 = 20;
+const STOCK_STORE: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery.LeveldbRMStateStore";
+
+pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
+    let count = setup.size(10_000, 200);
+    let mut plan = with_queues(setup.plan().nodes(0), SUBMITTERS).scheduler("maximum-applications", 2 * count);
+    if setup.product == Product::Stock {
+        plan = plan
+            .yarn("yarn.resourcemanager.recovery.enabled", true)
+            .yarn("yarn.resourcemanager.store.class", STOCK_STORE);
+    }
+    let cluster = plan.start()?;
+    simulated::run(async {
+        let simulation = Simulation::new(&cluster);
+        // The first half warms up.
+        submit(&simulation, count / 2).await?;
+        let rate = f64::from(count / 2) / submit(&simulation, count / 2).await?.as_secs_f64();
+
+        let (user, everything) = (simulation.client("bench").await?, ApplicationsRequest::default());
+        let listed = client::get_applications(&user.connection, &everything).await?.reports.len();
+        ensure!(listed == count as usize, "{listed} of {count} applications were listed");
+        // Neither answer is parsed, so that the time is the manager's.
+        let by_rpc =
+            async || Ok(user.connection.call::<Empty>(client::NAME, "getApplications", &everything).await.map(drop)?);
+        let by_rest = async || {
+            let request = ureq::get(format!("http://{}/ws/v1/cluster/apps", cluster.ports.web))
+                .header("Accept", "application/json");
+            let response = request.config().proxy(None).build().call()?;
+            std::io::copy(&mut response.into_body().into_reader(), &mut std::io::sink())?;
+            Ok(())
+        };
+        let listing = |way, time| {
+            Figure::new(format!("Listing {} applications by {way}", grouped(count.into())), time, Unit::Milliseconds)
+        };
+        let submissions = format!("Stored submissions, from {SUBMITTERS} clients");
+        let figures = [
+            Figure::new(submissions, rate, Unit::PerSecond),
+            listing("RPC", typical_time(setup, by_rpc).await?),
+            listing("REST", typical_time(setup, by_rest).await?),
+        ];
+        Ok(figures.map(|figure| figure.target("10x")).into())
+    })
+}
+
+async fn submit(simulation: &Simulation, count: u32) -> Result<Duration> {
+    let start = Instant::now();
+    let submitter =
+        async |number| submit_in_turn(simulation.client("bench").await?, queue(number), count / SUBMITTERS).await;
+    try_join_all((0..SUBMITTERS).map(submitter)).await?;
+    Ok(start.elapsed())
+}
+
+/// Like Hadoop's client, it takes an application as stored once its report says that it is accepted.
+async fn submit_in_turn(user: Client, queue: String, count: u32) -> Result<()> {
+    for _ in 0..count {
+        let master = simulated::launched_master(Resource::new(1024, 1));
+        let id = user.submit(master, |submission| submission.queue = Some(queue.clone())).await?;
+        user.wait_for_state(id, ApplicationState::Accepted).await?;
+    }
+    Ok(())
+}
+
+/// The median of the later half of some runs.
+async fn typical_time(setup: Setup, work: impl AsyncFn() -> Result<()>) -> Result<f64> {
+    let mut samples = Vec::new();
+    for _ in 0..setup.size(20, 2) {
+        let start = Instant::now();
+        work().await?;
+        samples.push(start.elapsed());
+    }
+    Ok(median_milliseconds(samples.split_off(samples.len() / 2)))
+}
