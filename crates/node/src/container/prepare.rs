@@ -60,10 +60,7 @@ impl Container {
         let credentials = Some(self.spec.credentials.clone()).filter(|credentials| !credentials.0.is_empty());
         disk::write_new(&work.join(TOKENS), 0o600, &credentials.unwrap_or_else(|| Credentials::default().write()).0)?;
         if !self.is_exact() {
-            let (inherited, imposed) = (inherited_variables(host), self.imposed_variables(host));
-            let (environment, commands) = (&self.spec.environment, &self.spec.commands);
-            let log_folder = &logs.to_string_lossy();
-            let text = Script { inherited: &inherited, imposed: &imposed, environment, commands, log_folder }.text();
+            let text = self.with_script(host, |script| script.text());
             if text.contains('\0') {
                 return Err(io::Error::other("its command or environment holds a NUL character"));
             }
@@ -76,6 +73,16 @@ impl Container {
             write_inline(&work, &logs, file).context(|| format!("cannot write {:?}", file.path))?;
         }
         Ok(())
+    }
+
+    fn with_script<T>(&self, host: &Host, work: impl FnOnce(Script) -> T) -> T {
+        work(Script {
+            inherited: &inherited_variables(host),
+            imposed: &self.imposed_variables(host),
+            environment: &self.spec.environment,
+            commands: &self.spec.commands,
+            log_folder: &self.folders().1.to_string_lossy(),
+        })
     }
 
     /// The working folder and the log folder of a container that has disks.
@@ -122,8 +129,13 @@ impl Container {
         let mut launch = if self.is_exact() {
             self.exact_launch(host, &extras.arguments, self.keeper_folder(host))
         } else {
+            let (arguments, environment) = match self.with_script(host, |script| script.evaluate()) {
+                Some(evaluated) => (vec!["-c".to_owned(), evaluated.command], evaluated.environment),
+                None => (vec![work.join(SCRIPT).to_string_lossy().into_owned()], Vec::new()),
+            };
             Launch {
-                arguments: vec![work.join(SCRIPT).to_string_lossy().into_owned()],
+                arguments,
+                environment,
                 stdout: Some(logs.join("prelaunch.out")),
                 stderr: Some(logs.join("prelaunch.err")),
                 ..self.plain_launch(host, SHELL, self.keeper_folder(host))

@@ -3,6 +3,8 @@
 //! Clients count on two rounds of shell evaluation: values and the command stand unescaped in double quotes, and the
 //! command's text then goes to a second shell. That text is the submitter's own code. What the node adds is quoted.
 
+mod shortcut;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const SHELL: &str = "/bin/bash";

@@ -1,3 +1,4 @@
+use std::process::Command;
 use std::sync::LazyLock;
 
 use proptest::prelude::*;
@@ -5,6 +6,7 @@ use regex::Regex;
 
 use super::*;
 
+/// What the script prints. Where the shortcut applies, it must print the same.
 fn output(environment: &[(&str, &str)], command: &str) -> String {
     let owned = |pairs: &[(&str, &str)]| -> Vec<_> {
         pairs.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect()
@@ -16,8 +18,43 @@ fn output(environment: &[(&str, &str)], command: &str) -> String {
         commands: &[command.to_owned()],
         log_folder: "/logs",
     };
-    let output = std::process::Command::new(SHELL).env_clear().arg("-c").arg(script.text()).output().unwrap();
-    String::from_utf8(output.stdout).unwrap()
+    let run = |environment: Vec<(String, String)>, text: String| {
+        let output = Command::new(SHELL).env_clear().envs(environment).args(["-c", &text]).output().unwrap();
+        (String::from_utf8(output.stdout).unwrap(), output.status)
+    };
+    let by_script = run(Vec::new(), script.text());
+    if let Some(evaluated) = script.evaluate() {
+        assert_eq!(run(evaluated.environment, evaluated.command), by_script);
+    }
+    by_script.0
+}
+
+#[test]
+fn the_shortcut_takes_a_usual_launch_and_leaves_the_rest_to_bash() {
+    let is_taken = |name: &str, value: &str| {
+        let environment = &[(name.to_owned(), value.to_owned())].into();
+        let commands = &[r#"java -Dtmp={{PWD}}/tmp '\$x \"y\"' 1> <LOG_DIR>/stdout"#.to_owned()];
+        let imposed = &[("PWD".to_owned(), "/work".to_owned())];
+        Script { inherited: &[], imposed, environment, commands, log_folder: "/logs" }.evaluate().is_some()
+    };
+    assert!(is_taken("CLASSPATH", "{{PWD}}<CPS>$PWD/*"));
+    for (name, value) in
+        [("A", "$(id)"), ("A", "$RANDOM"), ("A", "$JVM_PID"), ("A", "${PWD:-x}"), ("UID", "0"), ("a.b", "")]
+    {
+        assert!(!is_taken(name, value), "{name}={value}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(150))]
+
+    #[test]
+    fn the_shortcut_agrees_with_bash(
+        value in r#"(\$TZ|\$\{USER\}|\\[\\$"`n!\n]|[ 'é!*_\n]){0,5}"#,
+        words in r#"(\$A|\$\{A\}x|\\\$A|\\\\|\\"x y\\"|'\$B'|[ !~]){0,5}"#,
+    ) {
+        output(&[("A", &value), ("B", "$A$A")], &format!("printenv A B SHLVL; printf '[%s]' {}", words.replace("$A", "$TZ")));
+    }
 }
 
 #[test]
