@@ -90,7 +90,7 @@ impl Host {
     ) -> Result<(), Refusal> {
         let id = grant.id;
         let refuse = |why: String| RefusalKind::Invalid.because(format!("{id} cannot start on {}: {why}", self.id));
-        check_user_name(&owner.user).map_err(refuse)?;
+        check_user_name(&owner.user).and_then(|()| check_runtime(&spec)).map_err(refuse)?;
         let services = spec.service_data.iter().map(|(name, data)| Ok((self.auxiliary.find(name)?, data)));
         let services = services.collect::<Result<Vec<_>, Refusal>>()?;
         let account = match self.application(id.application()) {
@@ -231,6 +231,15 @@ impl Host {
 
 fn after_application() -> Verdict {
     Verdict::new(ExitStatus::KILLED_AFTER_APPLICATION, "Container killed because its application ended.")
+}
+
+/// A command that was meant for an image must not run on the bare machine.
+fn check_runtime(spec: &LaunchSpec) -> Result<(), String> {
+    const VARIABLE: &str = "YARN_CONTAINER_RUNTIME_TYPE";
+    match spec.environment.get(VARIABLE).map(|runtime| runtime.trim()) {
+        None | Some("" | "default") => Ok(()),
+        Some(runtime) => Err(format!("{VARIABLE} asks for the runtime {runtime:?}, which is not supported")),
+    }
 }
 
 /// A user's name becomes a folder's, and part of comma-separated lists of folders.
