@@ -4,12 +4,13 @@
 //! Errors are [`io::Error`]s whose text is the cause alone: the caller knows which file it asked for.
 
 pub mod aggregated;
+mod hdfs;
 mod local;
 mod location;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, Write};
 
 use serde::{Deserialize, Serialize};
 
@@ -32,11 +33,26 @@ pub trait Upload: Write {
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
+/// A file that can be read in any order.
+pub trait Source: Read + Seek {}
+
+impl<T: Read + Seek> Source for T {}
+
 /// An open file.
 pub enum Download {
-    /// On this machine: it can be read in any order, and copied by the kernel.
+    /// On this machine, where the kernel can copy it.
     Local(File),
-    Remote(Box<dyn io::Read>),
+    /// Each seek costs a round trip.
+    Remote(Box<dyn Source>),
+}
+
+impl Download {
+    pub fn into_source(self) -> Box<dyn Source> {
+        match self {
+            Self::Local(file) => Box::new(file),
+            Self::Remote(source) => source,
+        }
+    }
 }
 
 /// One file system. Paths are absolute and are not percent-encoded.
@@ -66,13 +82,14 @@ pub struct Access {
     pub properties: BTreeMap<String, String>,
 }
 
-/// The file system that holds `location`.
-pub fn connect(location: &Location, _access: &Access) -> io::Result<Box<dyn FileSystem>> {
+/// The file system that holds `location`. A remote one has threads of its own, so do not call it inside a runtime.
+pub fn connect(location: &Location, access: &Access) -> io::Result<Box<dyn FileSystem>> {
     match location.scheme.as_str() {
         "file" => Ok(Box::new(local::Local)),
+        "hdfs" | "viewfs" => Ok(Box::new(hdfs::Hdfs::new(location, access)?)),
         scheme => Err(io::Error::new(
             io::ErrorKind::Unsupported,
-            format!("the file system scheme \"{scheme}\" is not supported; use file"),
+            format!("the file system scheme \"{scheme}\" is not supported; use file, hdfs or viewfs"),
         )),
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_contain::{Backend, Supervisor};
-use heddle_gate::{BindError, Gate, SecretError};
+use heddle_gate::{BindError, Gate, SecretError, configuration_router};
 use heddle_model::settings::{NodeSettings, Settings, Tracking};
 use heddle_model::{ExitStatus, NodeId};
 use heddle_wire::rpc::{Limits, Server};
@@ -93,8 +93,8 @@ impl Node {
 
         let tracker = Arc::new(Tracker::new(Arc::clone(&host)));
         let server = Server::start(listener, Arc::new(ContainerService::new(&host, &tracker)), Limits::default())?;
-        let (gate, router, stopping) =
-            (host.gate.clone(), crate::web::router(Arc::clone(&host)), host.stopping.clone());
+        let router = crate::web::router(Arc::clone(&host)).merge(configuration_router(&settings.properties));
+        let (gate, stopping) = (host.gate.clone(), host.stopping.clone());
         host.tasks.spawn(async move { gate.serve(web_listener, router, stopping).await });
         host.spawn(Arc::clone(&tracker).run());
         host.spawn(Arc::clone(&host).monitor());
@@ -219,6 +219,7 @@ fn furnish(
         holdings: Default::default(),
         findings: Default::default(),
         readings: Default::default(),
+        tally: Default::default(),
         aggregator: Default::default(),
         log_changes: Default::default(),
         news: Default::default(),

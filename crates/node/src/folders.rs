@@ -134,6 +134,10 @@ impl Folders {
         good.map(|folder| folder.path.clone()).collect()
     }
 
+    pub fn bad_count(&self) -> usize {
+        self.folders.len() - self.good().len()
+    }
+
     /// The good folders in turn. The error says why there is none.
     pub fn next(&self) -> io::Result<PathBuf> {
         let mut good = self.good();

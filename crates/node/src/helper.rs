@@ -4,12 +4,14 @@
 //! the job and prints the outcome. A remote file system is always reached from a helper, which can be killed.
 
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::{ExitCode, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use heddle_files::{Access, Location};
+use heddle_model::Secret;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
@@ -39,18 +41,15 @@ pub enum Job {
 pub struct Order {
     pub account: Account,
     pub access: Access,
+    /// Hadoop's credentials, with any tokens for file systems.
+    pub credentials: Secret,
     pub job: Job,
 }
 
 impl Order {
     /// Does the job, and returns only once it has stopped touching files, even if it is cancelled.
     pub async fn carry_out(self, program: &Path, cancelled: &CancellationToken) -> io::Result<u64> {
-        let location = match &self.job {
-            Job::Inspect(location) | Job::CreateLogRoot(location) => location,
-            Job::Upload(upload) => &upload.root,
-            Job::Fetch(fetch) => &fetch.source,
-        };
-        if self.account.identity().is_some() || !location.is_local() {
+        if self.account.identity().is_some() || self.is_remote() {
             return self.in_process(program, cancelled).await;
         }
         let flag = Arc::new(AtomicBool::new(false));
@@ -65,9 +64,26 @@ impl Order {
         }
     }
 
+    fn is_remote(&self) -> bool {
+        let location = match &self.job {
+            Job::Inspect(location) | Job::CreateLogRoot(location) => location,
+            Job::Upload(upload) => &upload.root,
+            Job::Fetch(fetch) => &fetch.source,
+        };
+        !location.is_local()
+    }
+
+    fn has_tokens_to_show(&self) -> bool {
+        self.is_remote() && !self.credentials.0.is_empty()
+    }
+
     async fn in_process(&self, program: &Path, cancelled: &CancellationToken) -> io::Result<u64> {
         let mut command = Command::new(program);
         command.arg(ARGUMENT).env_clear().current_dir("/").kill_on_drop(true);
+        command.env("TOKIO_WORKER_THREADS", "2");
+        if self.has_tokens_to_show() {
+            command.env("HADOOP_TOKEN_FILE_LOCATION", "/dev/stdin");
+        }
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().cannot("run", program)?;
         let (input, output) = (child.stdin.take(), child.stdout.take());
         let exchange = async {
@@ -105,6 +121,12 @@ pub fn run_helper_if_asked() -> Option<ExitCode> {
     let work = || {
         let order: Order = serde_json::from_reader(io::stdin().lock())?;
         order.account.assume().context(|| "cannot change the account".to_owned())?;
+        if order.has_tokens_to_show() {
+            // The HDFS client takes tokens only from a file. This one has no name, so a kill cannot leave it behind.
+            let file = tempfile::tempfile().context(|| "cannot create a temporary file".to_owned())?;
+            file.write_all_at(&order.credentials.0, 0)?;
+            rustix::stdio::dup2_stdin(file)?;
+        }
         order.work(&AtomicBool::new(false))
     };
     let outcome = work().map_err(|error| error.to_string());

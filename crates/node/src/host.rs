@@ -7,7 +7,7 @@ use heddle_contain::Supervisor;
 use heddle_files::Access;
 use heddle_gate::Gate;
 use heddle_model::settings::NodeSettings;
-use heddle_model::{NodeId, Resource, Timestamp};
+use heddle_model::{NodeId, Resource, Secret, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -23,7 +23,7 @@ use crate::holdings::Holdings;
 use crate::localize::cache::Cache;
 use crate::logs::aggregate::Aggregator;
 use crate::logs::changes::Changes;
-use crate::monitor::Readings;
+use crate::monitor::{Readings, Tally};
 use crate::state::StateFolder;
 
 pub struct Host {
@@ -49,6 +49,7 @@ pub struct Host {
     pub holdings: Mutex<Holdings>,
     pub findings: Mutex<Findings>,
     pub readings: Mutex<Readings>,
+    pub tally: Mutex<Tally>,
     pub aggregator: Aggregator,
     pub log_changes: Changes,
     /// There is something that the manager should hear now.
@@ -77,13 +78,17 @@ impl Host {
         cancelled: &CancellationToken,
     ) -> io::Result<u64> {
         let access = Access { user: owner.user.to_string(), properties: self.settings.file_system_properties.clone() };
-        Order { account: account.clone(), access, job }.carry_out(&self.program, cancelled).await
+        Order { account: account.clone(), access, credentials: owner.record().credentials, job }
+            .carry_out(&self.program, cancelled)
+            .await
     }
 
     /// Does long file work with the daemon's own account and name.
     pub async fn work_as_daemon(&self, job: Job) -> io::Result<u64> {
         let user = self.daemon_user.clone();
         let access = Access { user, properties: self.settings.file_system_properties.clone() };
-        Order { account: Account::default(), access, job }.carry_out(&self.program, &self.stopping).await
+        Order { account: Account::default(), access, credentials: Secret::default(), job }
+            .carry_out(&self.program, &self.stopping)
+            .await
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heddle_model::Usage;
+use heddle_model::{ExitStatus, Usage};
 
 use crate::host::Host;
 use crate::logs::cap::Watch;
@@ -12,6 +12,24 @@ use crate::logs::cap::Watch;
 pub struct Readings {
     pub containers: Option<Usage>,
     pub machine: Option<Usage>,
+}
+
+/// How containers have ended since the daemon started.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub succeeded: u64,
+    pub failed: u64,
+    pub killed: u64,
+}
+
+impl Tally {
+    pub fn count(&mut self, status: ExitStatus) {
+        match status {
+            ExitStatus::SUCCESS => self.succeeded += 1,
+            ExitStatus::INVALID | ExitStatus(1..) => self.failed += 1,
+            _ => self.killed += 1,
+        }
+    }
 }
 
 #[derive(Default)]

@@ -124,6 +124,12 @@ impl Entries {
 #[derive(Default)]
 pub struct Cache(Mutex<Entries>);
 
+impl Cache {
+    pub fn bytes(&self) -> u64 {
+        self.0.lock().bytes
+    }
+}
+
 /// A container's hold on a cached resource.
 pub struct Lease {
     host: Arc<Host>,

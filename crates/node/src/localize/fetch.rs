@@ -1,7 +1,7 @@
 //! One download: checking a resource's source, then copying or unpacking it into a folder.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
@@ -11,7 +11,7 @@ use heddle_model::ResourceKind;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::unpack::{Limits, Tree, inside};
+use super::unpack::{Limits, READ_BUFFER_BYTES, Tree, inside};
 use crate::disk::Context;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -110,7 +110,9 @@ impl Fetch {
         if !status.is_folder {
             return match files.open(&from.path)? {
                 Download::Local(mut file) => tree.add_file(to, &mut file).map(drop),
-                Download::Remote(mut stream) => tree.add_file(to, &mut stream).map(drop),
+                Download::Remote(stream) => {
+                    tree.add_file(to, &mut BufReader::with_capacity(READ_BUFFER_BYTES, stream)).map(drop)
+                }
             };
         }
         if to.components().count() > DEEPEST_FOLDER {
@@ -133,11 +135,11 @@ impl Fetch {
     fn unzip(&self, tree: &mut Tree, name: &Path, download: Download, is_pattern: bool) -> io::Result<()> {
         let mut archive = match download {
             Download::Local(file) => file,
-            Download::Remote(mut stream) => {
+            Download::Remote(stream) => {
                 let path = self.folder.join(DOWNLOADED_ZIP);
                 let mut file = File::create_new(&path)?;
                 fs::remove_file(&path)?;
-                io::copy(&mut stream, &mut file).map(|_| file)?
+                io::copy(&mut BufReader::with_capacity(READ_BUFFER_BYTES, stream), &mut file).map(|_| file)?
             }
         };
         let pattern = self.pattern.as_ref().filter(|_| is_pattern).map(|pattern| {
@@ -155,11 +157,7 @@ impl Fetch {
 
 /// As with `tar` itself, the content says whether it is compressed.
 fn untar(tree: &mut Tree, name: &Path, download: Download) -> io::Result<()> {
-    let stream: Box<dyn Read> = match download {
-        Download::Local(file) => Box::new(file),
-        Download::Remote(stream) => stream,
-    };
-    let mut stream = BufReader::with_capacity(128 << 10, stream);
+    let mut stream = BufReader::with_capacity(READ_BUFFER_BYTES, download.into_source());
     if stream.fill_buf()?.starts_with(&GZIP_MAGIC) {
         tree.untar(name, MultiGzDecoder::new(stream))
     } else {

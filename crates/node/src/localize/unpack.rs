@@ -21,7 +21,7 @@ use crate::disk::Context;
 
 /// How much is copied between two looks at the limits and at cancellation.
 const STEP_BYTES: u64 = 16 << 20;
-const READ_BUFFER_BYTES: usize = 256 << 10;
+pub const READ_BUFFER_BYTES: usize = 256 << 10;
 const LONGEST_LINK_TARGET: u64 = 4096;
 /// The tar reader holds a long name or an extended header in memory whole, before we see the entry.
 const LARGEST_TAR_HEADER: u64 = 16 << 20;

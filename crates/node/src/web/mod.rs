@@ -2,6 +2,7 @@
 
 mod follow;
 mod logs;
+mod monitoring;
 mod pages;
 
 use std::sync::Arc;
@@ -35,6 +36,7 @@ pub fn router(host: Arc<Host>) -> Router {
         .route("/ws/v1/node/containers/{id}/logs/{file}", get(logs::framed))
         .route("/ws/v1/node/containers/{id}/logs/{file}/raw", get(follow::raw))
         .route("/ws/v1/node/containerlogs/{id}/{file}", get(logs::framed))
+        .merge(monitoring::router())
         .merge(pages::router())
         .with_state(host)
 }

@@ -1,0 +1,128 @@
+//! `hdfs://` and `viewfs://`, through a native client that follows name-node failover.
+
+use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom};
+
+use bytes::{Buf, Bytes};
+use hdfs_native::sync::{Client, ClientBuilder, FileReadStream, FileReader, FileWriter};
+use hdfs_native::{HdfsError, WriteOptions};
+
+use crate::{Access, Download, FileSystem, Location, Status, Upload};
+
+const WRITE_BUFFER_BYTES: usize = 1 << 20;
+
+pub(crate) struct Hdfs(Client);
+
+impl Hdfs {
+    /// Nothing is sent until the first call.
+    pub(crate) fn new(location: &Location, access: &Access) -> io::Result<Self> {
+        let builder = ClientBuilder::new().with_url(format!("{}://{}", location.scheme, location.authority));
+        let mut properties = access.properties.clone();
+        // A name service is given minutes to fail over. A lone name node has no standby to wait for.
+        if location.authority.contains(':') {
+            properties.entry("dfs.client.failover.max.attempts".to_owned()).or_insert_with(|| "3".to_owned());
+        }
+        // The client's own reader of Hadoop's XML knows no references or includes, so it is given no files to read.
+        let builder = builder.with_config_dir("/dev/null/none").with_config(properties);
+        builder.with_user(&access.user).build().map(Self).map_err(plain)
+    }
+}
+
+impl FileSystem for Hdfs {
+    fn status(&self, path: &str) -> io::Result<Status> {
+        let status = self.0.get_file_info(path).map_err(plain)?;
+        Ok(Status {
+            is_folder: status.isdir,
+            length: status.length as u64,
+            modified_ms: status.modification_time.cast_signed(),
+            mode: u32::from(status.permission) & 0o7777,
+        })
+    }
+
+    fn list(&self, path: &str) -> io::Result<Vec<String>> {
+        let name = |status: hdfs_native::client::FileStatus| status.path.rsplit('/').next().map(str::to_owned);
+        Ok(self.0.list_status(path, false).map_err(plain)?.into_iter().filter_map(name).collect())
+    }
+
+    fn open(&self, path: &str) -> io::Result<Download> {
+        let file = self.0.read(path).map_err(plain)?;
+        Ok(Download::Remote(Box::new(Reader { file, position: 0, stream: None, unread: Bytes::new() })))
+    }
+
+    fn create(&self, path: &str, mode: u32) -> io::Result<Box<dyn Upload>> {
+        let options = WriteOptions::default().permission(mode).overwrite(true).create_parent(false);
+        let writer = self.0.create(path, options).map_err(plain)?;
+        self.0.set_permission(path, mode).map_err(plain)?;
+        Ok(Box::new(BufWriter::with_capacity(WRITE_BUFFER_BYTES, writer)))
+    }
+
+    fn create_folder(&self, path: &str, mode: u32) -> io::Result<()> {
+        match self.status(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            status => return status.map(drop),
+        }
+        // The mode given here is also that of the parents, and passes through the umask.
+        self.0.mkdirs(path, mode & 0o775, true).map_err(plain)?;
+        self.0.set_permission(path, mode).map_err(plain)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.0.rename(from, to, true).map_err(plain)
+    }
+
+    fn remove(&self, path: &str) -> io::Result<()> {
+        self.0.delete(path, true).map(drop).map_err(plain)
+    }
+}
+
+impl Upload for BufWriter<FileWriter> {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        self.into_inner()?.close().map_err(plain)
+    }
+}
+
+/// Keeps one stream open from read to read: the client's own reader asks a data node anew for each.
+struct Reader {
+    file: FileReader,
+    position: usize,
+    stream: Option<FileReadStream>,
+    unread: Bytes,
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.file.file_length().saturating_sub(self.position);
+        while self.unread.is_empty() && left > 0 {
+            let stream = self.stream.get_or_insert_with(|| self.file.read_range_stream(self.position, left));
+            self.unread = stream.next().ok_or(ErrorKind::UnexpectedEof)?.map_err(plain)?;
+        }
+        let count = buffer.len().min(self.unread.len());
+        self.unread.copy_to_slice(&mut buffer[..count]);
+        self.position += count;
+        Ok(count)
+    }
+}
+
+impl Seek for Reader {
+    fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
+        let position = match target {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(distance) => (self.file.file_length() as u64).checked_add_signed(distance),
+            SeekFrom::Current(distance) => (self.position as u64).checked_add_signed(distance),
+        };
+        let position = position.and_then(|position| usize::try_from(position).ok()).ok_or(ErrorKind::InvalidInput)?;
+        if position != self.position {
+            (self.position, self.stream, self.unread) = (position, None, Bytes::new());
+        }
+        Ok(position as u64)
+    }
+}
+
+/// A name node's errors end in a Java stack trace, which tells a user nothing.
+fn plain(error: HdfsError) -> io::Error {
+    let kind = match error {
+        HdfsError::FileNotFound(_) => return io::Error::new(ErrorKind::NotFound, "no such file or folder"),
+        HdfsError::PermissionDenied(_) => ErrorKind::PermissionDenied,
+        _ => ErrorKind::Other,
+    };
+    io::Error::new(kind, error.to_string().lines().next().unwrap_or_default())
+}
