@@ -77,6 +77,11 @@ impl Client {
         &self.address
     }
 
+    /// The name that this client gives.
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
     /// `path` may carry a query. Users' text in it must be [`escaped`].
     pub fn get<Reply: DeserializeOwned>(&self, path: &str) -> Result<Reply, ClientError> {
         self.read(path, self.exchange(Method::GET, path, Vec::new(), Some(CALL_TIMEOUT))?)

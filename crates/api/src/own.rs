@@ -56,6 +56,8 @@ impl Queues {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogPlaces {
     pub state: ApplicationState,
+    /// Its owner, under whose name its logs are aggregated.
+    pub user: String,
     /// The web addresses of the nodes on which it has had containers.
     pub nodes: Vec<String>,
 }

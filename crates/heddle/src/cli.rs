@@ -46,8 +46,8 @@ impl Arguments {
         let site = Site::new(self.conf);
         match self.command {
             Command::Daemons(command) => command.run(&site),
-            Command::Client(command) => command.run(&site.client()?),
             Command::Service(command) => command.run(&site),
+            Command::Client(command) => command.run(&site),
             Command::Check(options) => options.run(&site),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use heddle_api::Client;
 use heddle_config::{Configuration, Daemons, Finding, Ports, Surroundings};
 use heddle_gate::Gate;
-use heddle_model::settings::{Address, Loader, Settings};
+use heddle_model::settings::{Address, Loader, NodeSettings, Settings};
 
 pub const FOLDER_VARIABLE: &str = "HADOOP_CONF_DIR";
 const WEB_KEY: &str = "yarn.resourcemanager.webapp.address";
@@ -59,6 +59,11 @@ impl Site {
     pub fn loader(&self, ports: Ports) -> Loader {
         let site = self.clone();
         Arc::new(move || site.settings(Daemons::Manager, ports).map_err(|error| error.to_string()))
+    }
+
+    /// For a client that needs to know where nodes put logs.
+    pub fn node_settings(&self) -> NodeSettings {
+        Configuration::load(self.folder(), &self.surroundings, Ports::Unused).settings.node
     }
 
     /// A client of the manager's web port. Faults in keys that a client does not need do not stop it.

@@ -1,16 +1,19 @@
-//! `logs`: reads from the nodes, whether or not the application still runs.
+//! `logs`: reads from the nodes and from aggregated files, whether or not the application still runs.
 
 use std::collections::BTreeSet;
-use std::io::{Write, stdout};
+use std::io::{self, Read, Write, stdout};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use heddle_api::Client;
 use heddle_api::node::{LogsReply, RawLogQuery};
 use heddle_api::own::LogPlaces;
+use heddle_api::{Client, ClientError};
+use heddle_files::aggregated::LogEntry;
+use heddle_model::settings::NodeSettings;
 use heddle_model::{ApplicationId, ContainerId};
 
+use super::aggregated::Aggregated;
 use super::find;
 use super::lines::{Stream, copy_lines};
 use super::terminal::{is_closed_pipe, plain};
@@ -37,6 +40,9 @@ pub struct Logs {
     /// Only the last BYTES of each file
     #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(i64).range(1..))]
     tail: Option<i64>,
+    /// The owner of an application that the manager has forgotten, to find its aggregated logs [default: you]
+    #[arg(long, value_name = "USER")]
+    owner: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,10 +57,11 @@ struct Survey {
     files: Vec<File>,
     failures: Vec<String>,
     has_ended: bool,
+    owner: String,
 }
 
 impl Logs {
-    pub fn run(self, manager: &Client) -> Result<()> {
+    pub fn run(self, manager: &Client, settings: &NodeSettings) -> Result<()> {
         let container = self.target.trim().parse::<ContainerId>().ok();
         let application = match container {
             Some(container) => container.application(),
@@ -62,10 +69,20 @@ impl Logs {
         };
         let survey = || self.survey(manager, application, container);
         let is_one_file = container.is_some() && self.file.len() == 1;
-        let failures = if self.follow {
+        let reader = manager.user().unwrap_or_default();
+        let is_aggregated = settings.logs.aggregation_enabled;
+        let first = match survey() {
+            Err(error) if is_aggregated && error.downcast_ref().is_some_and(ClientError::is_not_found) => {
+                let owner = self.owner.as_deref().unwrap_or(reader).to_owned();
+                Survey { files: Vec::new(), failures: Vec::new(), has_ended: true, owner }
+            }
+            first => first?,
+        };
+        let failures = if self.follow && !(first.has_ended && is_aggregated) {
             self.follow(manager, survey, is_one_file)?
         } else {
-            self.print(manager, survey()?, is_one_file)?
+            let aggregated = is_aggregated.then(|| Aggregated::find(settings, reader, &first.owner, application));
+            self.print(manager, first, aggregated, container)?
         };
         ensure!(failures.is_empty(), "some logs are missing:\n{}", Vec::from_iter(failures).join("\n"));
         Ok(())
@@ -73,7 +90,8 @@ impl Logs {
 
     fn survey(&self, manager: &Client, application: ApplicationId, container: Option<ContainerId>) -> Result<Survey> {
         let places: LogPlaces = manager.get(&format!("/heddle/v1/apps/{application}/logs"))?;
-        let mut survey = Survey { files: Vec::new(), failures: Vec::new(), has_ended: places.state.is_final() };
+        let mut survey =
+            Survey { files: Vec::new(), failures: Vec::new(), has_ended: places.state.is_final(), owner: places.user };
         let path = &format!("/ws/v1/node/apps/{application}/logs");
         for nodes in places.nodes.chunks(NODES_ASKED_AT_ONCE) {
             let replies: Vec<_> = std::thread::scope(|scope| {
@@ -97,8 +115,7 @@ impl Logs {
         let mut files = Vec::new();
         for logs in reply.containers.into_iter().filter(|logs| only.is_none_or(|id| id == logs.container_id)) {
             for file in logs.files {
-                let is_output = file.file_size != "0" && !LAUNCH_FILES.contains(&&*file.file_name);
-                if self.file.contains(&file.file_name) || self.file.is_empty() && is_output {
+                if self.wants(&file.file_name, file.file_size == "0") {
                     files.push(File { container: logs.container_id, name: file.file_name, node: node.to_owned() });
                 }
             }
@@ -106,25 +123,59 @@ impl Logs {
         files
     }
 
+    fn wants(&self, name: &str, is_empty: bool) -> bool {
+        let is_output = !is_empty && !LAUNCH_FILES.contains(&name);
+        self.file.iter().any(|wanted| wanted == name) || self.file.is_empty() && is_output
+    }
+
     fn query(&self) -> RawLogQuery {
         RawLogQuery { offset: -self.tail.unwrap_or(0), follow: self.follow }
     }
 
     /// Returns what could not be read.
-    fn print(&self, manager: &Client, survey: Survey, is_one_file: bool) -> Result<BTreeSet<String>> {
+    fn print(
+        &self,
+        manager: &Client,
+        survey: Survey,
+        aggregated: Option<Result<Aggregated>>,
+        only: Option<ContainerId>,
+    ) -> Result<BTreeSet<String>> {
         let mut failures = BTreeSet::from_iter(survey.failures);
-        if survey.files.is_empty() && failures.is_empty() {
+        let mut printed = Headings { shown: BTreeSet::new(), is_one_file: only.is_some() && self.file.len() == 1 };
+        match aggregated {
+            Some(Ok(aggregated)) => {
+                for location in &aggregated.locations {
+                    note(
+                        &mut failures,
+                        aggregated.read(location, |entry| self.print_entry(entry, only, &mut printed)),
+                    )?;
+                }
+            }
+            Some(Err(error)) => note(&mut failures, Err(error))?,
+            None => {}
+        }
+        for file in &survey.files {
+            // A node keeps its own copy for a while after the upload.
+            if !(survey.has_ended && printed.shown.contains(&(file.container, file.name.clone()))) {
+                printed.show(file.container, &file.name)?;
+                note(&mut failures, file.copy(manager, self.query(), ""))?;
+            }
+        }
+        if printed.shown.is_empty() && failures.is_empty() {
             let cause = if survey.has_ended { "none was written, or they were deleted" } else { "none is written yet" };
             bail!("no node has such logs of {}: {cause}", self.target);
         }
-        for (index, file) in survey.files.iter().enumerate() {
-            if !is_one_file {
-                let gap = if index == 0 { "" } else { "\n" };
-                writeln!(stdout(), "{gap}==> {} {} <==", file.container, plain(&file.name))?;
-            }
-            note(&mut failures, file.copy(manager, self.query(), ""))?;
-        }
         Ok(failures)
+    }
+
+    fn print_entry(&self, entry: LogEntry, only: Option<ContainerId>, printed: &mut Headings) -> io::Result<()> {
+        if only.is_some_and(|id| id != entry.container) || !self.wants(&entry.name, entry.length == 0) {
+            return Ok(());
+        }
+        printed.show(entry.container, &entry.name)?;
+        let skipped = self.tail.map_or(0, |tail| entry.length.saturating_sub(tail.unsigned_abs()));
+        io::copy(&mut entry.content.take(skipped), &mut io::sink())?;
+        copy_lines(entry.content, "", Stream::Out)
     }
 
     /// Returns what could not be read.
@@ -139,7 +190,7 @@ impl Logs {
         let mut query = self.query();
         let is_container = self.target.trim().parse::<ContainerId>().is_ok();
         loop {
-            let Survey { files, failures: unanswered, has_ended } = survey()?;
+            let Survey { files, failures: unanswered, has_ended, .. } = survey()?;
             for file in files.into_iter().filter(|file| seen.insert(file.clone())) {
                 open += 1;
                 while open > MOST_FOLLOWED_FILES {
@@ -174,6 +225,20 @@ impl Logs {
                 }
             }
         }
+    }
+}
+
+/// The files that have been printed, each under a heading unless it is the only one asked for.
+struct Headings {
+    shown: BTreeSet<(ContainerId, String)>,
+    is_one_file: bool,
+}
+
+impl Headings {
+    fn show(&mut self, container: ContainerId, name: &str) -> io::Result<()> {
+        let gap = if self.shown.is_empty() { "" } else { "\n" };
+        self.shown.insert((container, name.to_owned()));
+        if self.is_one_file { Ok(()) } else { writeln!(stdout(), "{gap}==> {container} {} <==", plain(name)) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Commands that talk to a manager.
 
+mod aggregated;
 mod applications;
 pub mod find;
 pub mod lines;
@@ -12,7 +13,8 @@ mod top;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use heddle_api::Client;
+
+use crate::site::Site;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -33,13 +35,14 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, manager: &Client) -> Result<ExitCode> {
+    pub fn run(self, site: &Site) -> Result<ExitCode> {
+        let manager = &site.client()?;
         let outcome = match self {
             Self::Apps(command) => command.run(manager),
             Self::Nodes(command) => command.run(manager),
             Self::Queues(command) => command.run(manager),
             Self::Top(command) => command.run(manager),
-            Self::Logs(command) => command.run(manager),
+            Self::Logs(command) => command.run(manager, &site.node_settings()),
             Self::Kill(command) => command.run(manager),
             Self::Why(command) => command.run(manager),
         };

@@ -62,5 +62,5 @@ pub(super) async fn log_places(
     let record = &web.visible_application(&caller, id).await?.record;
     let nodes = web.engine.step(|cluster| cluster.application_nodes(id));
     let nodes = nodes.into_iter().map(|(node, port)| format!("{}:{port}", node.host)).collect();
-    Ok(Json(LogPlaces { state: record.state(), nodes }))
+    Ok(Json(LogPlaces { state: record.state(), user: record.submitter.user.to_string(), nodes }))
 }
