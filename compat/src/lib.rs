@@ -21,6 +21,7 @@
 mod clients;
 mod cluster;
 mod daemon;
+mod hdfs;
 mod plan;
 mod ports;
 mod rest;
@@ -34,6 +35,7 @@ mod wait;
 
 pub use cluster::{Cluster, ManagerPorts, Node};
 pub use daemon::{Daemon, Signal};
+pub use hdfs::Hdfs;
 pub use plan::{Plan, Product};
 pub use ports::Port;
 pub use rest::{Reply, http};

@@ -21,6 +21,8 @@ pub enum Bundle {
     HadoopExamples,
     /// A folder that holds `pyflink`, with Flink's `lib` and `plugins`.
     Flink,
+    /// The daemons and tools of HDFS 3.5.0.
+    Hdfs,
     /// HBase's jars.
     HBase,
     /// A folder that holds `pyspark`, which is a Spark home.
@@ -35,6 +37,7 @@ impl Bundle {
             Self::Hadoop => "hadoop",
             Self::HadoopExamples => "hadoop-examples",
             Self::Flink => "flink",
+            Self::Hdfs => "hdfs",
             Self::HBase => "hbase",
             Self::Spark => "spark",
             Self::Tez => "tez",
@@ -61,7 +64,7 @@ impl Bundle {
         let jars = match self {
             Self::Flink => "pyflink/lib/*",
             Self::Spark => "pyspark/jars/*",
-            Self::Hadoop | Self::HadoopExamples | Self::HBase | Self::Tez => "*",
+            Self::Hadoop | Self::HadoopExamples | Self::Hdfs | Self::HBase | Self::Tez => "*",
         };
         Ok(format!("{}/{jars}", self.folder()?.display()))
     }

@@ -10,6 +10,7 @@ mod launch;
 mod listing;
 mod manager;
 mod mixed;
+mod node;
 mod services;
 mod shares;
 mod shuffle;
