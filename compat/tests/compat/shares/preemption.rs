@@ -9,6 +9,7 @@ on_both_products!(
     a_queue_gets_its_guarantee_back,
     a_protected_queue_keeps_what_it_borrowed,
     a_higher_priority_takes_from_a_lower_one,
+    a_higher_priority_spares_a_user_within_their_limit,
     a_second_user_gets_their_limit,
 );
 
@@ -47,12 +48,25 @@ fn a_protected_queue_keeps_what_it_borrowed(product: Product) -> Result<()> {
     trial.settles_at("root.a=50 root.b=20 root.c=30")
 }
 
-fn a_higher_priority_takes_from_a_lower_one(product: Product) -> Result<()> {
-    let settings = preempting("yarn.cluster.max-application-priority=5 root.queues=a root.a.capacity=100");
+/// One user fills the queue, and then submits a job of a higher priority.
+fn urgent_job_of_the_same_user(product: Product, order: &str) -> Result<Trial> {
+    // Stock YARN preempts only for a user who is below their limit, so the factor lifts that above the cluster.
+    let settings = preempting(&format!(
+        "yarn.resourcemanager.monitor.capacity.preemption.intra-queue-preemption.preemption-order-policy={order}
+        yarn.cluster.max-application-priority=5 root.queues=a root.a.capacity=100 user-limit-factor=2"
+    ));
     let mut trial = Trial::contest(product, &settings, [job("ann", "a").priority(1)])?;
     trial.settles_at("root.a=100")?;
     trial.submit(job("ann", "a").priority(2).asks(30))?;
-    trial.settles_at("root.a=70 root.a=30")
+    Ok(trial)
+}
+
+fn a_higher_priority_takes_from_a_lower_one(product: Product) -> Result<()> {
+    urgent_job_of_the_same_user(product, "priority_first")?.settles_at("root.a=70 root.a=30")
+}
+
+fn a_higher_priority_spares_a_user_within_their_limit(product: Product) -> Result<()> {
+    urgent_job_of_the_same_user(product, "userlimit_first")?.settles_at("root.a=100 root.a=0")
 }
 
 fn a_second_user_gets_their_limit(product: Product) -> Result<()> {
