@@ -50,7 +50,7 @@ proptest! {
 
     #[test]
     fn the_shortcut_agrees_with_bash(
-        value in r#"(\$TZ|\$\{USER\}|\\[\\$"`n!\n]|[ 'é!*_\n]){0,5}"#,
+        value in r#"(\$TZ|\$\{USER\}|\\\$\.|\\[\\"`n!\n]|[ 'é!*_\n]){0,5}"#,
         words in r#"(\$A|\$\{A\}x|\\\$A|\\\\|\\"x y\\"|'\$B'|[ !~]){0,5}"#,
     ) {
         output(&[("A", &value), ("B", "$A$A")], &format!("printenv A B SHLVL; printf '[%s]' {}", words.replace("$A", "$TZ")));
