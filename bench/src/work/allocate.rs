@@ -93,6 +93,11 @@ impl Load {
                 self.containers_a_second,
                 100.0 * (generator.cpu()? - generator_cpu).div_duration_f64(start.elapsed()),
             );
+            // Heartbeats would be nearly all of the cost, and the ratio would flatter the other side.
+            if !setup.short && ended < u64::from(self.containers_a_second) * setup.window().as_secs() / 4 {
+                eprintln!("        no figure: under a quarter of the load was served; is the machine busy?");
+                return Ok(Vec::new());
+            }
             let [nodes, masters, queues] = [self.nodes, self.masters, self.queues].map(|count| grouped(count.into()));
             let work = format!("Manager CPU for a container: {nodes} nodes, {masters} masters, {queues} queues");
             Ok(vec![Figure::new(work, microseconds_each(cpu, ended), Unit::Microseconds).target(self.target)])
