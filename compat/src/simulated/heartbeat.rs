@@ -101,6 +101,7 @@ fn registration(machine: &Machine) -> NodeRegistration {
         capacity: machine.plan.capacity.clone(),
         version: "3.5.0".to_owned(),
         is_heddle: machine.plan.is_heddle,
+        separates_accounts: false,
         health: Some(state.health.clone()),
         labels: machine.plan.labels.clone(),
         containers: held.collect(),

@@ -21,7 +21,7 @@ pub use cluster::Cluster;
 pub use node::{DEFAULT_RACK, Decommission, NodeOrigin};
 pub use outbox::{Commit, CommitId, Effect, Launch};
 pub use record::Record;
-pub use view::{Refresh, View};
+pub use view::{NodeReports, Refresh, View};
 
 /// Masters and nodes echo the id of the last reply that they saw. It wraps to 0.
 fn next_response_id(id: i32) -> i32 {

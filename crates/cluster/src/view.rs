@@ -27,15 +27,18 @@ const REMEMBERED_DEPARTURES: usize = 10_000;
 #[derive(Clone, Default)]
 pub struct View {
     pub applications: OrdMap<ApplicationId, Arc<ApplicationReport>>,
-    pub nodes: OrdMap<NodeId, Arc<NodeReport>>,
+    pub nodes: NodeReports,
 }
+
+pub type NodeReports = OrdMap<NodeId, Arc<NodeReport>>;
 
 #[derive(Default)]
 pub(crate) struct Reports {
     view: View,
     stale_applications: BTreeSet<ApplicationId>,
     stale_nodes: BTreeSet<NodeKey>,
-    all_rebuilt_at: Timestamp,
+    applications_rebuilt_at: Timestamp,
+    nodes_rebuilt_at: Timestamp,
     /// Oldest first.
     finished: VecDeque<ApplicationId>,
     /// Finished, with their last change not stored yet.
@@ -69,6 +72,14 @@ impl Reports {
     }
 }
 
+fn is_due(rebuilt_at: &mut Timestamp, now: Timestamp) -> bool {
+    let is_due = now.since(*rebuilt_at) >= OLDEST_REPORT;
+    if is_due {
+        *rebuilt_at = now;
+    }
+    is_due
+}
+
 /// The reports that one reader still waits for. Later changes do not add to it, so a busy cluster cannot starve it.
 pub struct Refresh {
     applications: Vec<ApplicationId>,
@@ -78,17 +89,20 @@ pub struct Refresh {
 impl Cluster {
     /// Starts a read of all reports, which [`continue_view`](Self::continue_view) finishes.
     pub fn begin_view(&mut self) -> Refresh {
-        if self.now.since(self.reports.all_rebuilt_at) >= OLDEST_REPORT {
-            self.reports.all_rebuilt_at = self.now;
+        if is_due(&mut self.reports.applications_rebuilt_at, self.now) {
             self.applications.values_mut().for_each(|application| self.reports.touch_application(application));
+        }
+        Refresh { applications: self.reports.stale_applications.iter().copied().collect(), ..self.begin_node_view() }
+    }
+
+    /// The same for a reader of nodes alone, whose view of applications may be out of date.
+    pub fn begin_node_view(&mut self) -> Refresh {
+        if is_due(&mut self.reports.nodes_rebuilt_at, self.now) {
             for key in self.nodes.all().collect::<Vec<_>>() {
                 self.reports.touch_node(key, &mut self.nodes[key]);
             }
         }
-        Refresh {
-            applications: self.reports.stale_applications.iter().copied().collect(),
-            nodes: self.reports.stale_nodes.iter().copied().collect(),
-        }
+        Refresh { applications: Vec::new(), nodes: self.reports.stale_nodes.iter().copied().collect() }
     }
 
     /// Rebuilds up to `budget` reports, and gives the view once none is left.

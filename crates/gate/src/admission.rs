@@ -206,6 +206,10 @@ mod tests {
         assert_eq!(refusal.kind, RefusalKind::AccessDenied);
         let as_itself = gate.admit_on(Port::Client, stranger, Some("3999999")).await;
         assert_eq!(as_itself.is_ok(), Uid::effective().is_root());
+
+        gate.share_account();
+        gate.refresh(&AccessSettings::default());
+        assert!(gate.admit_on(Port::Client, stranger, Some("3999999")).await.is_err());
     }
 
     #[test]

@@ -63,6 +63,14 @@ impl Gate {
         self.0.accounts.forget();
     }
 
+    /// From now on, other local accounts are kept out: a node would run their jobs with its own rights.
+    pub fn share_account(&self) {
+        let mut current = self.0.settings.write().unwrap_or_else(PoisonError::into_inner);
+        if !current.shared_account {
+            Arc::make_mut(&mut current).shared_account = true;
+        }
+    }
+
     /// The content of `heddle.cluster-secret-file`.
     pub fn cluster_secret(&self) -> Option<&[u8]> {
         self.0.secret.as_deref()

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-use heddle_cluster::{Cluster, Commit, CommitId, Effect, View};
+use heddle_cluster::{Cluster, Commit, CommitId, Effect, NodeReports, Refresh, View};
 use heddle_gate::Gate;
 use heddle_model::{NodeId, Refusal, RefusalKind, Timestamp};
 use rustc_hash::FxHashMap;
@@ -101,7 +101,14 @@ impl Engine {
 
     /// Every report, as of now. Scheduling goes on while they are rebuilt, and while the caller reads them.
     pub(crate) async fn view(&self) -> View {
-        let mut refresh = self.step(Cluster::begin_view);
+        self.finish_view(self.step(Cluster::begin_view)).await
+    }
+
+    pub(crate) async fn nodes(&self) -> NodeReports {
+        self.finish_view(self.step(Cluster::begin_node_view)).await.nodes
+    }
+
+    async fn finish_view(&self, mut refresh: Refresh) -> View {
         loop {
             if let Some(view) = self.step(|cluster| cluster.continue_view(&mut refresh, VIEW_BUDGET)) {
                 return view;

@@ -18,6 +18,8 @@ pub struct NodeRegistration {
     pub version: String,
     /// A Heddle node can be asked to heartbeat at once.
     pub is_heddle: bool,
+    /// It runs containers under other accounts than its own. A stock node does not say, so false is assumed.
+    pub separates_accounts: bool,
     pub health: Option<Health>,
     /// Labels from the node's own configuration.
     pub labels: Option<Vec<String>>,

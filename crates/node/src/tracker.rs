@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::account::Policy;
 use crate::container::as_stock_reports;
 use crate::disk;
 use crate::host::Host;
@@ -178,6 +179,7 @@ impl Tracker {
             capacity: host.settings.capacity.clone(),
             version: VERSION.to_owned(),
             is_heddle: true,
+            separates_accounts: !matches!(host.policy, Policy::Own),
             health: Some(host.health()),
             labels: host.settings.label.clone().map(|label| vec![label]),
             containers: held.collect(),

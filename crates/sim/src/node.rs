@@ -166,6 +166,7 @@ impl World {
             capacity: NODE_SIZE,
             version: String::new(),
             is_heddle: node.is_heddle,
+            separates_accounts: false,
             health: Some(node.health()),
             labels: None,
             containers: node.containers.values().cloned().collect(),

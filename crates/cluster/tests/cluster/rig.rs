@@ -133,6 +133,7 @@ impl Rig {
             capacity: NODE,
             version: String::new(),
             is_heddle: true,
+            separates_accounts: true,
             health: None,
             labels: None,
             containers: self.on(node).cloned().collect(),

@@ -215,7 +215,7 @@ impl Handler for ClientPort {
     }
 
     async fn get_cluster_metrics(&self, _: &Caller, _: Empty) -> Result<messages::ClusterMetricsResponse, Refusal> {
-        Ok(convert::cluster_metrics(self.engine.view().await.nodes.values().map(|node| node.state)))
+        Ok(convert::cluster_metrics(self.engine.nodes().await.values().map(|node| node.state)))
     }
 
     async fn get_cluster_nodes(
@@ -223,8 +223,8 @@ impl Handler for ClientPort {
         _: &Caller,
         request: messages::NodesRequest,
     ) -> Result<messages::NodesResponse, Refusal> {
-        let (states, view) = (Vec::<NodeState>::try_from(request)?, self.engine.view().await);
-        let reports = view.nodes.values().filter(|node| states.contains(&node.state)).map(|node| (&**node).into());
+        let (states, nodes) = (Vec::<NodeState>::try_from(request)?, self.engine.nodes().await);
+        let reports = nodes.values().filter(|node| states.contains(&node.state)).map(|node| (&**node).into());
         Ok(messages::NodesResponse { reports: reports.collect() })
     }
 

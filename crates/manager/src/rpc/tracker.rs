@@ -72,6 +72,9 @@ impl tracker::Handler for TrackerPort {
         request: messages::RegisterNodeRequest,
     ) -> Result<messages::RegisterNodeResponse, Refusal> {
         let registration = NodeRegistration::try_from(request)?;
+        if !registration.separates_accounts {
+            self.engine.gate().share_account();
+        }
         let (node, address) = (registration.id.clone(), address_of(&registration.id, *peer));
         // Boxed, so that heartbeats do not carry a future the size of a child process's.
         let origin = NodeOrigin { address, rack: Box::pin(self.topology.rack_of(&node.host, address)).await };

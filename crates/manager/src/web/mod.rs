@@ -18,7 +18,7 @@ use axum::Router;
 use axum::routing::any;
 use heddle_api::cluster::Metrics;
 use heddle_api::own::Queues;
-use heddle_cluster::View;
+use heddle_cluster::{NodeReports, View};
 use heddle_gate::WebError;
 use heddle_model::queue::Reason;
 use heddle_model::settings::{Address, Settings};
@@ -148,9 +148,9 @@ async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static
     tokio::task::spawn_blocking(work).await.map_err(stopping)
 }
 
-fn node_in<'a>(view: &'a View, id: &NodeId) -> Result<&'a NodeReport, Refusal> {
+fn node_in<'a>(nodes: &'a NodeReports, id: &NodeId) -> Result<&'a NodeReport, Refusal> {
     let missing = || RefusalKind::NotFound.because(format!("there is no node {id}"));
-    view.nodes.get(id).map(Arc::as_ref).ok_or_else(missing)
+    nodes.get(id).map(Arc::as_ref).ok_or_else(missing)
 }
 
 /// The name that a reason's cause has in JSON, such as `master-share`.

@@ -48,6 +48,7 @@ impl From<&NodeRegistration> for messages::RegisterNodeRequest {
             labels: node.labels.as_deref().map(write_labels),
             status,
             heddle: node.is_heddle.then_some(true),
+            separates_accounts: node.separates_accounts.then_some(true),
         }
     }
 }
@@ -66,6 +67,7 @@ impl TryFrom<messages::RegisterNodeRequest> for NodeRegistration {
             capacity: required(node.capacity, "node's resource")?,
             version: node.version.unwrap_or_default(),
             is_heddle,
+            separates_accounts: node.separates_accounts.unwrap_or_default(),
             health: node.status.and_then(|status| status.health).map(Into::into),
             labels: node.labels.map(read_labels),
             applications: all(node.applications)?,

@@ -127,6 +127,7 @@ fn registration() -> NodeRegistration {
         capacity: grant().resource,
         version: "1".into(),
         is_heddle: true,
+        separates_accounts: true,
         health: Some(heartbeat().health),
         labels: Some(vec!["gpu".into()]),
         containers: vec![HeldContainer { grant: Grant { http_port: 8042, ..grant() }, status }],

@@ -25,12 +25,12 @@ pub(super) async fn page(
     State(web): State<Web>,
     Parameters(Listing { search, page, .. }): Parameters<Listing>,
 ) -> Page {
-    let (view, wanted) = (web.engine.view().await, search.trim().to_lowercase());
+    let (nodes, wanted) = (web.engine.nodes().await, search.trim().to_lowercase());
     let texts = |node: &NodeReport| {
         format!("{} {} {} {}", node.id, node.state, node.rack, node.partition.as_deref().unwrap_or_default())
     };
     let mut found: Vec<_> =
-        view.nodes.values().filter(|node| wanted.is_empty() || texts(node).to_lowercase().contains(&wanted)).collect();
+        nodes.values().filter(|node| wanted.is_empty() || texts(node).to_lowercase().contains(&wanted)).collect();
     found.sort_by_key(|node| (!node.state.is_active(), node.state == NodeState::Running));
     let content = html! {
         h1 { "Nodes" }
@@ -74,7 +74,7 @@ pub(super) async fn one(
 ) -> Page {
     let view = web.engine.view().await;
     let hidden = web.hidden_from(&caller, &view).await;
-    let node = crate::web::node_in(&view, &id.parse()?)?;
+    let node = crate::web::node_in(&view.nodes, &id.parse()?)?;
     let mut held = web.engine.step(|cluster| cluster.node_containers(&node.id));
     held.retain(|one| !hidden.contains(&one.grant.id.application()));
     let content = html! {

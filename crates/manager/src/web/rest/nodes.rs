@@ -16,16 +16,16 @@ pub(super) async fn list(
     Parameters(pairs): Parameters<Vec<(String, String)>>,
 ) -> Result<Response, WebError> {
     let states: Vec<NodeState> = comma_list(&pairs, "states")?;
-    let view = web.engine.view().await;
+    let nodes = web.engine.nodes().await;
     large(move || {
-        let chosen = view.nodes.values().filter(|report| states.is_empty() || states.contains(&report.state));
+        let chosen = nodes.values().filter(|report| states.is_empty() || states.contains(&report.state));
         NodesReply { nodes: Nodes { node: chosen.map(|report| (&**report).into()).collect() } }
     })
     .await
 }
 
 pub(super) async fn one(State(web): State<Web>, Segments(id): Segments<NodeId>) -> Reply<NodeReply> {
-    Ok(Json(NodeReply { node: node_in(&web.engine.view().await, &id)?.into() }))
+    Ok(Json(NodeReply { node: node_in(&web.engine.nodes().await, &id)?.into() }))
 }
 
 pub(super) async fn resize(
@@ -36,5 +36,5 @@ pub(super) async fn resize(
 ) -> Result<Response, WebError> {
     web.engine.gate().require_administrator(&caller, "resize a node").await?;
     web.engine.commit(|cluster| cluster.set_node_capacities(vec![(id.clone(), resource.0)])).await?;
-    Ok(rooted("resourceInfo", ResourceInfo::from(&node_in(&web.engine.view().await, &id)?.capacity)))
+    Ok(rooted("resourceInfo", ResourceInfo::from(&node_in(&web.engine.nodes().await, &id)?.capacity)))
 }
