@@ -19,7 +19,18 @@ pub(super) fn dismissal(action: NodeAction, diagnostics: String) -> NodeOrders {
 impl Cluster {
     /// The reply must wait for [`pending_commit`](Self::pending_commit).
     pub fn register_node(&mut self, registration: NodeRegistration, origin: NodeOrigin) -> NodeOrders {
-        let NodeRegistration { id, http_port, capacity, version, is_heddle, health, labels, containers, applications, .. } = registration;
+        let NodeRegistration {
+            id,
+            http_port,
+            capacity,
+            version,
+            is_heddle,
+            health,
+            labels,
+            containers,
+            applications,
+            ..
+        } = registration;
         let stored = self.nodes.key(&id).map(|key| self.nodes[key].record());
         let key = self.await_node(&id, http_port);
         if let Some(why) = self.exclusion(&id, origin.address).filter(|_| self.nodes[key].drain_until.is_none()) {

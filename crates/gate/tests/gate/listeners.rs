@@ -17,7 +17,9 @@ async fn a_port_in_use_is_named_with_its_key() {
     let gate = Gate::new(&AccessSettings::default()).unwrap();
     let first = gate.bind("first.address", "localhost", 0).unwrap();
     let port = first.local_addr().unwrap().port();
-    assert!(gate.is_listening_at(([127, 0, 0, 1], port).into()) && !gate.is_listening_at(([127, 0, 0, 2], port).into()));
+    assert!(
+        gate.is_listening_at(([127, 0, 0, 1], port).into()) && !gate.is_listening_at(([127, 0, 0, 2], port).into())
+    );
     let message = gate.bind("second.address", "127.0.0.1", port).unwrap_err().to_string();
     assert!(message.contains(&format!(":{port} is in use")) && message.contains("second.address"), "{message}");
 }
