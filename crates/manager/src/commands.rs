@@ -1,7 +1,8 @@
-//! What users do to applications, with the check of their right to. RPC, REST and the pages all come through here.
+//! What users do to applications and services, with the check of their right to. RPC, REST and the pages all come through here.
 
 use std::sync::Arc;
 
+use heddle_model::service::{ServiceCommand, ServiceKey};
 use heddle_model::{
     ApplicationId, ApplicationRecord, AttemptId, Caller, ContainerId, Master, Refusal, RefusalKind, Signal, Submission,
     Timestamp,
@@ -96,5 +97,31 @@ impl Engine {
     pub(crate) async fn signal(&self, caller: &Caller, id: ContainerId, signal: Signal) -> Result<(), Refusal> {
         self.authorize(caller, id.application(), Right::Modify).await?;
         self.step(|cluster| cluster.signal_container(id, signal))
+    }
+
+    /// The key of `name` among the services of `owner`, who is the caller unless an administrator names another.
+    pub(crate) async fn service_key(
+        &self,
+        caller: &Caller,
+        owner: Option<&str>,
+        name: &str,
+    ) -> Result<ServiceKey, Refusal> {
+        let user = owner.unwrap_or(&caller.user);
+        if *user != *caller.user {
+            self.gate().require_administrator(caller, "use another user's services").await?;
+        }
+        Ok(ServiceKey { user: user.into(), name: name.into() })
+    }
+
+    pub(crate) async fn command_service(
+        &self,
+        caller: &Caller,
+        key: &ServiceKey,
+        command: ServiceCommand,
+    ) -> Result<(), Refusal> {
+        let verb = command.verb();
+        self.commit(|cluster| cluster.command_service(caller, key, command)).await?;
+        info!(service = %key, user = &*caller.user, "{verb}");
+        Ok(())
     }
 }

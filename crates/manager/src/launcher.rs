@@ -70,10 +70,11 @@ impl Launcher {
         let (deadline, mut pause) = (Instant::now() + PATIENCE, Duration::from_millis(2));
         loop {
             match self.call(launch).await.map_err(Refusal::from) {
-                Err(refusal)
-                    if is_the_nodes_fault(refusal.kind)
-                        && Instant::now() < deadline
-                        && self.engine.step(|cluster| cluster.container_report(launch.grant.id).is_ok()) => {}
+                // It was taken back meanwhile, so there is nothing left to start or to report.
+                Err(_) if self.engine.step(|cluster| cluster.container_report(launch.grant.id).is_err()) => {
+                    return Ok(());
+                }
+                Err(refusal) if is_the_nodes_fault(refusal.kind) && Instant::now() < deadline => {}
                 result => return result,
             }
             self.connections().remove(&route(launch));

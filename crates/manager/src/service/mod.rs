@@ -14,13 +14,13 @@ use std::time::Duration;
 use axum::Router;
 use heddle_cluster::service::ServiceEffect;
 use heddle_gate::BindError;
-use heddle_model::service::{RunEvent, ServiceCommand, ServiceKey, ServiceState, ServiceSummary};
+use heddle_model::ContainerId;
+use heddle_model::service::{RunEvent, ServiceKey, ServiceState, ServiceSummary};
 use heddle_model::settings::Settings;
-use heddle_model::{Caller, ContainerId, Refusal};
 use rustc_hash::FxHashMap;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tracing::{error, info};
+use tracing::error;
 
 use self::dns::Names;
 use crate::engine::Engine;
@@ -85,22 +85,6 @@ impl Services {
             }
             ServiceEffect::SetAside(service, cause) => error!(%service, cause, "a stored service is set aside"),
         }
-    }
-
-    /// The key of `name` among the services of `owner`, who is the caller unless an administrator names another.
-    async fn key(&self, caller: &Caller, owner: Option<&str>, name: &str) -> Result<ServiceKey, Refusal> {
-        let user = owner.unwrap_or(&caller.user);
-        if *user != *caller.user {
-            self.0.engine.gate().require_administrator(caller, "use another user's services").await?;
-        }
-        Ok(ServiceKey { user: user.into(), name: name.into() })
-    }
-
-    async fn command(&self, caller: &Caller, key: &ServiceKey, command: ServiceCommand) -> Result<(), Refusal> {
-        let verb = command.verb();
-        self.0.engine.commit(|cluster| cluster.command_service(caller, key, command)).await?;
-        info!(service = %key, user = &*caller.user, "{verb}");
-        Ok(())
     }
 
     fn summary(&self, key: &ServiceKey) -> Option<ServiceSummary> {

@@ -30,7 +30,7 @@ async fn list(
     Extension(caller): Extension<Caller>,
     Parameters(Whose { owner }): Parameters<Whose>,
 ) -> Result<Json<Vec<ServiceSummary>>, WebError> {
-    let user = services.key(&caller, owner.as_deref(), "").await?.user;
+    let user = services.0.engine.service_key(&caller, owner.as_deref(), "").await?.user;
     let sees_all = owner.is_none() && services.0.engine.gate().is_administrator(&caller).await;
     Ok(Json(services.0.engine.step(|cluster| cluster.service_summaries((!sees_all).then_some(&*user)))))
 }
@@ -41,7 +41,7 @@ async fn report(
     Segments(name): Segments<String>,
     Parameters(Whose { owner }): Parameters<Whose>,
 ) -> Result<Json<ServiceReport>, WebError> {
-    let key = services.key(&caller, owner.as_deref(), &name).await?;
+    let key = services.0.engine.service_key(&caller, owner.as_deref(), &name).await?;
     Ok(Json(services.0.engine.step(|cluster| cluster.service_report(&key))?))
 }
 
@@ -52,8 +52,8 @@ async fn command(
     Parameters(Whose { owner }): Parameters<Whose>,
     Body(command): Body<ServiceCommand>,
 ) -> Result<(), WebError> {
-    let key = services.key(&caller, owner.as_deref(), &name).await?;
-    Ok(services.command(&caller, &key, command).await?)
+    let key = services.0.engine.service_key(&caller, owner.as_deref(), &name).await?;
+    Ok(services.0.engine.command_service(&caller, &key, command).await?)
 }
 
 async fn plan(
@@ -63,7 +63,7 @@ async fn plan(
     Parameters(Whose { owner }): Parameters<Whose>,
     Body(spec): Body<ServiceSpec>,
 ) -> Result<Json<ServicePlan>, WebError> {
-    let key = services.key(&caller, owner.as_deref(), &name).await?;
+    let key = services.0.engine.service_key(&caller, owner.as_deref(), &name).await?;
     Ok(Json(services.0.engine.step(|cluster| cluster.plan_service(&key, spec))?))
 }
 
@@ -73,7 +73,7 @@ async fn progress(
     Segments(name): Segments<String>,
     Parameters(Whose { owner }): Parameters<Whose>,
 ) -> Result<Response, WebError> {
-    let key = services.key(&caller, owner.as_deref(), &name).await?;
+    let key = services.0.engine.service_key(&caller, owner.as_deref(), &name).await?;
     let (lines, response) = Lines::open();
     tokio::spawn(services.0.stop.clone().run_until_cancelled_owned(async move {
         let mut changes = services.watch(&key);

@@ -74,7 +74,7 @@ pub(super) fn routes() -> Router<Services> {
 async fn create(State(services): State<Services>, Extension(caller): Extension<Caller>, body: Bytes) -> Reply {
     let spec: Box<ServiceSpec> = read(&body)?;
     let (key, starts) = (key_of(&caller, &spec.name), spec.state.as_deref() != Some("STOPPED"));
-    services.command(&caller, &key, ServiceCommand::Create { spec, starts }).await?;
+    services.0.engine.command_service(&caller, &key, ServiceCommand::Create { spec, starts }).await?;
     let diagnostics = match services.summary(&key).and_then(|summary| summary.application) {
         Some(application) => format!("Application ID: {application}"),
         None => format!("Service {} is saved", key.name),
@@ -98,7 +98,7 @@ async fn destroy(
     Segments(name): Segments<String>,
 ) -> Reply {
     let key = key_of(&caller, &name);
-    services.command(&caller, &key, ServiceCommand::Destroy).await?;
+    services.0.engine.command_service(&caller, &key, ServiceCommand::Destroy).await?;
     services.await_end(&key).await;
     done(StatusCode::OK, format!("Service {name} is destroyed"))
 }
@@ -148,7 +148,7 @@ async fn update(
     };
     let is_complete = matches!(command, ServiceCommand::Stop | ServiceCommand::Start | ServiceCommand::SetLifetime(_));
     let (verb, is_stop) = (command.verb(), command == ServiceCommand::Stop);
-    services.command(&caller, &key, command).await?;
+    services.0.engine.command_service(&caller, &key, command).await?;
     if is_stop {
         services.await_end(&key).await;
     }
@@ -167,7 +167,7 @@ async fn update_component(
     }
     let count = spec.number_of_containers.ok_or_else(|| invalid("number_of_containers: is required"))?;
     let counts = [(component.clone(), Count::Exactly(count))].into();
-    services.command(&caller, &key_of(&caller, &name), ServiceCommand::Flex(counts)).await?;
+    services.0.engine.command_service(&caller, &key_of(&caller, &name), ServiceCommand::Flex(counts)).await?;
     done(StatusCode::OK, format!("Component {component} of {name} now wants {count} instances"))
 }
 
@@ -189,7 +189,7 @@ async fn upgrade_parts(
         return Err(invalid("the body names nothing to upgrade"));
     }
     let diagnostics = format!("Upgrading {} of {name}", names.join(", "));
-    services.command(&caller, &key_of(&caller, &name), ServiceCommand::Approve(names)).await?;
+    services.0.engine.command_service(&caller, &key_of(&caller, &name), ServiceCommand::Approve(names)).await?;
     done(StatusCode::ACCEPTED, diagnostics)
 }
 

@@ -118,10 +118,11 @@ fn over_limit(id: ContainerId, granted_mb: u64, breach: &Breach, peak_bytes: Opt
         Memory::Virtual => (ExitStatus::EXCEEDED_VIRTUAL_MEMORY, "virtual"),
     };
     let Breach { used_bytes, limit_bytes, .. } = *breach;
+    // The kernel stops a container at its limit, so there is then no excess to name.
+    let excess = if used_bytes > limit_bytes { format!("{}B ", used_bytes - limit_bytes) } else { String::new() };
     let mut text = format!(
-        "Container [containerID={id}] is running {}B beyond the '{}' memory limit. Current usage: {} of {} {kind} \
+        "Container [containerID={id}] is running {excess}beyond the '{}' memory limit. Current usage: {} of {} {kind} \
          memory used. Killing container.\n",
-        used_bytes.saturating_sub(limit_bytes),
         kind.to_uppercase(),
         size(used_bytes),
         size(limit_bytes),

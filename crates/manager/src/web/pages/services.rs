@@ -7,8 +7,8 @@ use axum::response::Redirect;
 use heddle_api::escaped;
 use heddle_api::words::{memory, span};
 use heddle_gate::{Parameters, Segments};
-use heddle_model::service::{ComponentSummary, Count, InstanceReport, ServiceCommand, ServiceKey, ServiceSummary};
-use heddle_model::{Caller, Refusal};
+use heddle_model::Caller;
+use heddle_model::service::{ComponentSummary, Count, InstanceReport, ServiceCommand, ServiceSummary};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -22,13 +22,6 @@ fn link(user: &str, name: &str) -> String {
 
 fn state_badge(state: impl ToString) -> Markup {
     badge(&state.to_string().to_uppercase())
-}
-
-async fn key_for(web: &Web, caller: &Caller, (user, name): (String, String)) -> Result<ServiceKey, Refusal> {
-    if *user != *caller.user {
-        web.engine.gate().require_administrator(caller, "use another user's services").await?;
-    }
-    Ok(ServiceKey { user: user.into(), name: name.into() })
 }
 
 pub(super) async fn page(
@@ -69,10 +62,10 @@ pub(super) async fn page(
 pub(super) async fn one(
     State(web): State<Web>,
     Extension(caller): Extension<Caller>,
-    Segments(names): Segments<(String, String)>,
+    Segments((user, name)): Segments<(String, String)>,
     Parameters(Listing { page, .. }): Parameters<Listing>,
 ) -> Page {
-    let key = key_for(&web, &caller, names).await?;
+    let key = web.engine.service_key(&caller, Some(&user), &name).await?;
     let report = web.engine.step(|cluster| cluster.service_report(&key))?;
     let summary = &report.summary;
     let content = html! {
@@ -148,12 +141,11 @@ pub(super) struct Flex {
 pub(super) async fn flex(
     State(web): State<Web>,
     Extension(caller): Extension<Caller>,
-    Segments(names): Segments<(String, String)>,
+    Segments((user, name)): Segments<(String, String)>,
     Parameters(Flex { component, change }): Parameters<Flex>,
 ) -> Result<Redirect, ErrorPage> {
-    let key = key_for(&web, &caller, names).await?;
+    let key = web.engine.service_key(&caller, Some(&user), &name).await?;
     let command = ServiceCommand::Flex([(component, Count::Change(change))].into());
-    web.engine.commit(|cluster| cluster.command_service(&caller, &key, command)).await?;
-    tracing::info!(service = %key, user = &*caller.user, "flex");
+    web.engine.command_service(&caller, &key, command).await?;
     Ok(Redirect::to(&link(&key.user, &key.name)))
 }
