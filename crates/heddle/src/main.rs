@@ -11,6 +11,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// The system's allocator took a fifth of a busy manager's CPU.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // Keepers and helpers are runs of this binary too, and pay for nothing below.
     heddle_contain::serve_keepers_if_asked();
