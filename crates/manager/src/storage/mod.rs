@@ -110,3 +110,6 @@ impl Storage {
 fn encode(record: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(record).expect("records have only text keys")
 }
+
+#[cfg(test)]
+mod tests;
