@@ -103,7 +103,9 @@ fn a_stop_gives_every_process_its_grace_and_reports_the_reason() -> Result<()> {
 fn a_command_that_daemonizes_lives_as_long_as_its_pid_files_process() -> Result<()> {
     with_job(plan(), async |cluster, job| {
         let gate = cluster.folder().join("gate");
-        let mut spec = script(&format!("sleep 600 & echo $!; ({}; exit 7) & echo $! > pid", until_exists(&gate)));
+        // The daemon must outlive the shell that started it, or that shell would collect its status.
+        let daemon = format!("while kill -0 $$ 2>/dev/null; do sleep 0.02; done; {}; exit 7", until_exists(&gate));
+        let mut spec = script(&format!("sleep 600 & echo $!; ({daemon}) & echo $! > pid; sleep 0.3; true"));
         (spec.extras.daemonizes, spec.extras.pid_file) = (true, Some("pid".into()));
         let id = job.launch(&spec).await?;
         let bystander = job.first_line(id)?;
