@@ -56,7 +56,7 @@ impl Launcher {
             let (attempt, spec) = (launch.grant.id.attempt, &mut launch.spec);
             spec.credentials = self.keys.signer().issuer.master_credentials(attempt, &spec.credentials)?;
             spec.environment.extend([
-                ("APPLICATION_WEB_PROXY_BASE".to_owned(), format!("/proxy/{}", attempt.application)),
+                ("APPLICATION_WEB_PROXY_BASE".to_owned(), attempt.application.proxy_path()),
                 ("APP_SUBMIT_TIME_ENV".to_owned(), launch.submitted_at.0.to_string()),
                 // MapReduce's master reads this in Hadoop 2.
                 ("MAX_APP_ATTEMPTS".to_owned(), launch.maximum_attempts.to_string()),

@@ -119,7 +119,7 @@ impl Application {
             final_status: record.final_status(),
             progress: report.progress * 100.0,
             tracking_ui: tracking_ui.unwrap_or("UNASSIGNED").to_owned(),
-            tracking_url: tracking_ui.map(|_| format!("http://{proxy}/proxy/{}/", record.id)),
+            tracking_url: tracking_ui.map(|_| record.id.tracking_url(proxy)),
             diagnostics: report.diagnostics.clone(),
             cluster_id,
             application_type: record.kind.clone(),

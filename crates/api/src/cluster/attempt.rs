@@ -83,7 +83,7 @@ impl AttemptDetails {
             app_attempt_id: attempt.id,
             host: address.map_or("N/A", |address| &address.host).to_owned(),
             rpc_port: address.map_or(-1, |address| address.rpc_port),
-            tracking_url: format!("http://{proxy}/proxy/{}/", attempt.id.application),
+            tracking_url: attempt.id.application.tracking_url(proxy),
             original_tracking_url: address.map_or("N/A", |address| &address.tracking_url).to_owned(),
             diagnostics_info: attempt.diagnostics.clone(),
             app_attempt_state: attempt.state,

@@ -3,7 +3,7 @@
 use heddle_model::queue::{Cause, Reason};
 use heddle_model::{ApplicationId, AttemptState, Explanation, Refusal};
 
-use super::{Application, application_not_found};
+use super::Application;
 use crate::Cluster;
 
 /// Of each kind. `heddle nodes` has the rest.
@@ -13,8 +13,7 @@ impl Cluster {
     pub fn why(&self, id: ApplicationId) -> Result<Explanation, Refusal> {
         match self.applications.get(&id) {
             Some(application) => Ok(self.explain(application)),
-            None if self.record(id).is_some() => Ok(Explanation::default()),
-            None => Err(application_not_found(id)),
+            None => self.known_record(id).map(|_| Explanation::default()),
         }
     }
 

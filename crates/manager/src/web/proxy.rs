@@ -142,7 +142,7 @@ fn relocated(location: &str, base: &Uri, id: ApplicationId) -> Option<HeaderValu
     if location.authority().is_some_and(|authority| Some(authority) != base.authority()) {
         return None;
     }
-    let (target, prefix) = (location.path_and_query()?.as_str(), format!("/proxy/{id}"));
+    let (target, prefix) = (location.path_and_query()?.as_str(), id.proxy_path());
     let rest = target.strip_prefix(&prefix).or(target.strip_prefix(base.path().trim_end_matches('/')))?;
     format!("{prefix}{rest}").try_into().ok()
 }

@@ -114,7 +114,7 @@ impl ReportContext<'_> {
     fn tracking_url(&self, record: &ApplicationRecord, attempt: &AttemptRecord) -> String {
         match record.master {
             MasterKind::Unmanaged => master_address(attempt).2.unwrap_or_default(),
-            MasterKind::Launched | MasterKind::BuiltIn => format!("http://{}/proxy/{}/", self.web_address, record.id),
+            MasterKind::Launched | MasterKind::BuiltIn => record.id.tracking_url(self.web_address),
         }
     }
 
