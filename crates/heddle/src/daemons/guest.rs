@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Result;
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
@@ -33,11 +33,7 @@ pub async fn run(program: &OsString, arguments: &[OsString], signals: &mut Signa
     let mut was_asked_to_end = false;
     loop {
         let received = tokio::select! {
-            status = child.wait() => {
-                let status = status?;
-                let code = status.code().or(status.signal().map(|signal| SIGNALLED + signal));
-                return Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from));
-            }
+            status = child.wait() => return Ok(exit_code(status?)),
             received = signals.next() => received,
             _ = quit.recv() => Signal::QUIT,
         };
@@ -52,6 +48,12 @@ pub async fn run(program: &OsString, arguments: &[OsString], signals: &mut Signa
             let _ = kill_process(id, passed);
         }
     }
+}
+
+/// The status as a shell would give it.
+pub fn exit_code(status: ExitStatus) -> ExitCode {
+    let code = status.code().or(status.signal().map(|signal| SIGNALLED + signal));
+    code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
 }
 
 fn is_in_foreground() -> bool {

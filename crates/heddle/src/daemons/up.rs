@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -12,6 +13,7 @@ use heddle_api::words::memory;
 use heddle_config::{Daemons, Ports};
 use heddle_model::settings::{ManagerSettings, Settings};
 use heddle_node::Containers;
+use rustix::process::Signal;
 
 use super::process::{self, Signals};
 use super::{Daemon, client_folder, dismissal, export_line, guest, start_manager, start_node};
@@ -71,7 +73,7 @@ impl Options {
                     outcome = async {
                         tokio::select! {
                             () = node.registered() => self.host(bound, &settings, state, &mut signals).await,
-                            _ = signals.next() => Ok(ExitCode::FAILURE),
+                            signal = signals.next() => Ok(self.status_when_stopped_early(signal)),
                         }
                     } => outcome,
                     error = dismissal(&node) => Err(error),
@@ -83,6 +85,15 @@ impl Options {
             manager.shutdown().await;
             outcome
         })
+    }
+
+    /// The same as a moment later, when the cluster is up: a plain stop, or a command that the signal ended.
+    fn status_when_stopped_early(&self, signal: Signal) -> ExitCode {
+        if self.command.is_empty() {
+            ExitCode::SUCCESS
+        } else {
+            guest::exit_code(ExitStatus::from_raw(signal.as_raw()))
+        }
     }
 
     /// What happens while the cluster is up.
