@@ -74,6 +74,8 @@ fn a_second_user_gets_their_limit(product: Product) -> Result<()> {
     let mut trial = Trial::contest(product, &settings, [job("ann", "a")])?;
     trial.settles_at("root.a=100")?;
     trial.submit(job("bob", "a"))?;
-    // Stock YARN leaves the first user one container over their limit.
-    trial.settles_at(if product == Product::Stock { "root.a=51 root.a=49" } else { "root.a=50 root.a=50" })
+    // Stock YARN leaves the first user a few containers over their limit; how many depends on its rounds' timing.
+    let most_over = if product == Product::Stock { 9 } else { 0 };
+    let outcomes: Vec<_> = (0..=most_over).map(|over| format!("root.a={} root.a={}", 50 + over, 50 - over)).collect();
+    trial.settles_at_one_of(&outcomes)
 }

@@ -172,16 +172,21 @@ impl Trial {
 
     /// Waits until the jobs stay as `expected`, which has one word for each: `QUEUE=CONTAINERS`, `refused` or `killed`.
     pub fn settles_at(&mut self, expected: &str) -> Result<()> {
+        self.settles_at_one_of(&[expected.to_owned()])
+    }
+
+    /// For a set-up whose outcome depends on timing.
+    pub fn settles_at_one_of(&mut self, expected: &[String]) -> Result<()> {
         let (mut last, mut since, mut beats) = (String::new(), Instant::now(), 0);
         let start = since;
-        while last != expected || beats < SETTLED_BEATS {
+        while !expected.contains(&last) || beats < SETTLED_BEATS {
             let jobs = self.jobs.iter_mut().map(|job| self.runtime.block_on(describe(&self.simulation, job.as_mut())));
             let current = jobs.collect::<Result<Vec<_>>>()?.join(" ");
             if current != last {
                 (last, since, beats) = (current, Instant::now(), 0);
             }
             let has_time = since.elapsed() < STUCK && start.elapsed() < heddle_compat::PATIENCE;
-            ensure!(last == expected || has_time, "the shares are `{last}`, not `{expected}`");
+            ensure!(expected.contains(&last) || has_time, "the shares are `{last}`, not one of {expected:?}");
             beats += 1;
             thread::sleep(BEAT);
         }
