@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::clients::CHEAP_JAVA;
 use crate::daemon::Daemon;
+use crate::network::{Host, Network, SUBNET};
 use crate::plan::{Plan, Product, base_site, node_site};
 use crate::ports::Port;
 use crate::run::{read_text, tail};
@@ -30,6 +31,13 @@ pub struct ManagerPorts {
     pub tracker: Port,
     pub admin: Port,
     pub web: Port,
+}
+
+impl ManagerPorts {
+    fn free_on(host: Option<&Host>) -> Result<Self> {
+        let port = || Port::free_on(host);
+        Ok(Self { client: port()?, scheduler: port()?, tracker: port()?, admin: port()?, web: port()? })
+    }
 }
 
 /// One node of a cluster. It keeps its ports and folders across restarts.
@@ -66,6 +74,8 @@ pub struct Cluster {
     plan: Plan,
     // Fields drop in order: the folder goes after its daemons, and the turn last.
     pub scratch: Scratch,
+    /// With [`Plan::on_separate_hosts`].
+    pub network: Option<Network>,
     _turn: Arc<Turn>,
 }
 
@@ -73,25 +83,27 @@ impl Cluster {
     pub(crate) fn prepare(plan: Plan) -> Result<Self> {
         let turn = Turn::take();
         let scratch = Scratch::new()?;
-        let ports = ManagerPorts {
-            client: Port::free()?,
-            scheduler: Port::free()?,
-            tracker: Port::free()?,
-            admin: Port::free()?,
-            web: Port::free()?,
-        };
+        let mut network = plan.on_separate_hosts.then(Network::new).transpose()?;
+        let mut next_host = || network.as_mut().map(Network::add_host).transpose();
         let role = if plan.as_one_process { Role::Both } else { Role::Manager };
-        let manager = daemon(&plan, &scratch, plan.manager, role, "manager")?;
+        let manager = daemon(&plan, &scratch, plan.manager, role, "manager")?.on(next_host()?);
+        let ports = ManagerPorts::free_on(manager.host())?;
         let mut nodes = Vec::new();
         for (index, &(product, _)) in plan.nodes.iter().enumerate() {
             let name = format!("node-{index}");
-            let daemon = daemon(&plan, &scratch, product, Role::Node, &name)?;
+            let daemon = daemon(&plan, &scratch, product, Role::Node, &name)?.on(next_host()?);
+            let (port, web) = (Port::free_on(daemon.host())?, Port::free_on(daemon.host())?);
             let folder = scratch.path().join(name);
-            nodes.push(Node { product, daemon, port: Port::free()?, web: Port::free()?, folder });
+            nodes.push(Node { product, daemon, port, web, folder });
         }
-        let cluster = Self { manager, nodes, ports, plan, scratch, _turn: turn };
+        let cluster = Self { manager, nodes, ports, plan, scratch, network, _turn: turn };
         cluster.write_settings()?;
         Ok(cluster)
+    }
+
+    /// A port for a server that the calling thread starts, at an address that every daemon reaches.
+    pub fn free_port(&self) -> Result<Port> {
+        Port::free_on(self.network.as_ref().map(Network::hub))
     }
 
     /// The manager's product.
@@ -124,6 +136,9 @@ impl Cluster {
     /// The settings that all daemons and clients share, with `particular` between the harness's and the test's.
     pub(crate) fn site(&self, particular: &Site) -> Site {
         let mut site = base_site(self.folder(), &self.ports, !self.plan.site.has_queues());
+        if self.network.is_some() {
+            site.yarn("heddle.trusted-networks", SUBNET).yarn("heddle.trusted-peers", SUBNET);
+        }
         site.overlay(particular).overlay(&self.plan.site);
         site
     }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::Pid;
 pub use rustix::process::Signal;
 
+use crate::network::Host;
 use crate::run::{read_text, tail};
 use crate::wait::wait_for;
 
@@ -16,13 +17,24 @@ pub struct Daemon {
     name: String,
     command: Command,
     log: PathBuf,
+    host: Option<Host>,
     child: Option<Child>,
 }
 
 impl Daemon {
     /// A daemon that is not started yet.
     pub fn new(name: &str, command: Command, log: PathBuf) -> Self {
-        Self { name: name.to_owned(), command, log, child: None }
+        Self { name: name.to_owned(), command, log, host: None, child: None }
+    }
+
+    /// Makes it run on a host of a [`crate::Network`].
+    pub fn on(mut self, host: Option<Host>) -> Self {
+        self.host = host;
+        self
+    }
+
+    pub fn host(&self) -> Option<&Host> {
+        self.host.as_ref()
     }
 
     /// What the next start runs, for a test that needs another account, variable or argument.
@@ -35,7 +47,11 @@ impl Daemon {
         ensure!(self.child.is_none(), "{} is already started", self.name);
         let log = File::options().create(true).append(true).open(&self.log)?;
         self.command.stdout(log.try_clone()?).stderr(log);
-        self.child = Some(self.command.spawn().with_context(|| format!("cannot start {}", self.name))?);
+        let mut spawn = || self.command.spawn().with_context(|| format!("cannot start {}", self.name));
+        self.child = Some(match &self.host {
+            Some(host) => host.inside(spawn)?,
+            None => spawn()?,
+        });
         Ok(())
     }
 

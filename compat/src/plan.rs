@@ -40,6 +40,7 @@ pub struct Plan {
     pub(crate) java_options: Vec<String>,
     pub(crate) as_one_process: bool,
     pub(crate) for_benchmark: bool,
+    pub(crate) on_separate_hosts: bool,
 }
 
 impl Plan {
@@ -52,6 +53,7 @@ impl Plan {
             java_options: Vec::new(),
             as_one_process: false,
             for_benchmark: false,
+            on_separate_hosts: false,
         }
     }
 
@@ -106,6 +108,12 @@ impl Plan {
         Self { for_benchmark: true, ..self }
     }
 
+    /// Gives each daemon a host of its own on a [`crate::Network`], whose hosts all trust each other. The calling thread
+    /// and the clients that it starts are on the hub. Wrap the test in [`crate::with_network_rights`].
+    pub fn on_separate_hosts(self) -> Self {
+        Self { on_separate_hosts: true, ..self }
+    }
+
     /// Writes the configuration, and starts nothing.
     pub fn prepare(self) -> Result<Cluster> {
         Cluster::prepare(self)
@@ -126,7 +134,7 @@ pub(crate) fn base_site(folder: &Path, ports: &ManagerPorts, with_default_queue:
     site.core("hadoop.tmp.dir", folder.join("tmp").display())
         .core("ipc.client.connect.retry.interval", 100)
         .yarn("yarn.resourcemanager.connect.retry-interval.ms", 200)
-        .yarn("yarn.resourcemanager.hostname", "127.0.0.1")
+        .yarn("yarn.resourcemanager.hostname", ports.client.address().ip())
         .yarn("yarn.resourcemanager.address", &ports.client)
         .yarn("yarn.resourcemanager.scheduler.address", &ports.scheduler)
         .yarn("yarn.resourcemanager.resource-tracker.address", &ports.tracker)
@@ -149,7 +157,8 @@ pub(crate) fn base_site(folder: &Path, ports: &ManagerPorts, with_default_queue:
 /// The addresses and folders of one node, and what its product needs to run containers as this account.
 pub(crate) fn node_site(node: &Node) -> Result<Site> {
     let mut site = Site::default();
-    site.yarn("yarn.nodemanager.address", &node.port)
+    site.yarn("yarn.nodemanager.hostname", node.port.address().ip())
+        .yarn("yarn.nodemanager.address", &node.port)
         .yarn("yarn.nodemanager.webapp.address", &node.web)
         .yarn("yarn.nodemanager.local-dirs", node.local_folder().display())
         .yarn("yarn.nodemanager.log-dirs", node.log_folder().display());

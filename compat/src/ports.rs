@@ -1,4 +1,4 @@
-//! Loopback ports that stay free until their daemon binds them, and while it restarts.
+//! Ports that stay free until their daemon binds them, and while it restarts.
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
@@ -7,19 +7,29 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result};
 
+use crate::network::Host;
+
 /// Below the ports that the kernel gives to outgoing connections, and above those of Hadoop and Spark.
 const CANDIDATES: Range<u32> = 20_000..32_000;
 
-/// A claim on a TCP port of 127.0.0.1, shown as `127.0.0.1:PORT`.
+/// A claim on a TCP port, shown as `ADDRESS:PORT`.
 #[derive(Debug)]
 pub struct Port {
+    ip: Ipv4Addr,
     number: u16,
     /// Holding the UDP port of the same number keeps other test processes away, and leaves the TCP port free.
     _claim: UdpSocket,
 }
 
 impl Port {
+    /// A port of 127.0.0.1.
     pub fn free() -> Result<Self> {
+        Self::free_on(None)
+    }
+
+    /// A port of a host's address, or else of 127.0.0.1.
+    pub fn free_on(host: Option<&Host>) -> Result<Self> {
+        let ip = host.map_or(Ipv4Addr::LOCALHOST, Host::address);
         static TRIED: AtomicU32 = AtomicU32::new(0);
         let count = CANDIDATES.end - CANDIDATES.start;
         let first = std::process::id().wrapping_mul(997) % count;
@@ -30,7 +40,7 @@ impl Port {
             .find_map(|number| {
                 let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
                 TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
-                Some(Self { number, _claim: claim })
+                Some(Self { ip, number, _claim: claim })
             })
             .context("no loopback port is free")
     }
@@ -40,7 +50,7 @@ impl Port {
     }
 
     pub fn address(&self) -> SocketAddr {
-        (Ipv4Addr::LOCALHOST, self.number).into()
+        (self.ip, self.number).into()
     }
 }
 
