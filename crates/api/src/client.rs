@@ -4,13 +4,14 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_model::ContainerId;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use heddle_model::{ContainerId, Scheme, escaped};
+use rustls::pki_types::CertificateDer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use ureq::http::Method;
 use ureq::http::{Request, Response};
+use ureq::tls::{Certificate, TlsConfig};
 
 use crate::node::RawLogQuery;
 
@@ -41,6 +42,7 @@ impl ClientError {
 #[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,
+    scheme: Scheme,
     address: Arc<str>,
     origin: Arc<str>,
     user: Option<Arc<str>>,
@@ -50,26 +52,25 @@ impl Client {
     /// Calls `address` (`host:port`) as `$HADOOP_USER_NAME`, or else as this process's account. `origin` tells the
     /// reader of an error where the address came from.
     pub fn new(address: &str, origin: &str) -> Self {
-        let settings = ureq::Agent::config_builder()
-            // A proxy that is meant for the internet cannot reach a cluster, and would hide who is calling.
-            .proxy(None)
-            .http_status_as_error(false)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .user_agent(concat!("heddle/", env!("CARGO_PKG_VERSION")))
-            .accept("application/json, */*;q=0.5");
         let account = || Some(nix::unistd::User::from_uid(nix::unistd::Uid::effective()).ok()??.name);
         let user = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty()).or_else(account);
         Self {
-            agent: settings.build().into(),
+            agent: agent(tls_trusting(&[])),
+            scheme: Scheme::Http,
             address: address.into(),
             origin: origin.into(),
             user: user.map(Arc::from),
         }
     }
 
+    /// Speaks HTTPS instead, to servers that one of `trusted` vouches for.
+    pub fn over_tls(self, trusted: &[CertificateDer<'_>]) -> Self {
+        Self { agent: agent(tls_trusting(trusted)), scheme: Scheme::Https, ..self }
+    }
+
     /// A client for the node whose web port the manager gave as `address`.
     pub fn node(&self, address: &str) -> Self {
-        let address = address.trim_start_matches("http://").into();
+        let address = address.split_once("://").map_or(address, |(_, bare)| bare).into();
         Self { address, origin: "the manager's list of nodes".into(), ..self.clone() }
     }
 
@@ -127,7 +128,7 @@ impl Client {
         let claim = self.user.as_ref().map(|user| format!("{separator}user.name={}", escaped(user)));
         let request = Request::builder()
             .method(method)
-            .uri(format!("http://{}{path}{}", self.address, claim.unwrap_or_default()))
+            .uri(format!("{}://{}{path}{}", self.scheme, self.address, claim.unwrap_or_default()))
             .header("content-type", "application/json");
         let request = request.body(body).map_err(|error| self.unreachable(&error))?;
         let request = self.agent.configure_request(request).timeout_global(timeout).build();
@@ -166,10 +167,24 @@ impl Client {
     }
 }
 
-/// `text` as one segment of a path, or one value of a query.
-pub fn escaped(text: &str) -> impl std::fmt::Display {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-    utf8_percent_encode(text, RESERVED)
+fn agent(tls: TlsConfig) -> ureq::Agent {
+    let settings = ureq::Agent::config_builder()
+        // A proxy that is meant for the internet cannot reach a cluster, and would hide who is calling.
+        .proxy(None)
+        .tls_config(tls)
+        .http_status_as_error(false)
+        .timeout_connect(Some(CONNECT_TIMEOUT))
+        .user_agent(concat!("heddle/", env!("CARGO_PKG_VERSION")))
+        .accept("application/json, */*;q=0.5");
+    settings.build().into()
+}
+
+/// Accepts only servers that one of `trusted` vouches for.
+#[allow(deprecated, reason = "ring builds in seconds")]
+fn tls_trusting(trusted: &[CertificateDer<'_>]) -> TlsConfig {
+    let roots: Vec<_> = trusted.iter().map(|certificate| Certificate::from_der(certificate).to_owned()).collect();
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots.into()).build()
 }
 
 #[cfg(test)]

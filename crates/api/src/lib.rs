@@ -12,5 +12,6 @@ pub mod service;
 mod shapes;
 pub mod words;
 
-pub use client::{Client, ClientError, Method, escaped};
+pub use client::{Client, ClientError, Method};
+pub use heddle_model::escaped;
 pub use shapes::{Entries, Entry, ResourceInfo, Versions, YARN_VERSION, calendar_time};

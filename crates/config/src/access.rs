@@ -1,5 +1,6 @@
 //! Who may get in: the declared keys, proxy users, and the rule that no daemon is open to the world by accident.
 
+use heddle_model::Scheme;
 use heddle_model::settings::format::{FLAG, NAMES};
 use heddle_model::settings::{AccessSettings, Address, ManagerSettings, NodeSettings, Settings};
 
@@ -24,6 +25,7 @@ pub fn read(reader: &mut Reader<'_>) -> AccessSettings {
     reader.daemons = Daemons::Both;
     let mut access = AccessSettings::read(reader);
     access.cluster_secret_file = access.cluster_secret_file.map(|file| reader.folder.join(file));
+    crate::tls::place_stores(reader, &mut access.tls);
     if reader.get("hadoop.security.authorization", &FLAG) == Some(true) {
         refuse_service_policies(reader);
     }
@@ -68,13 +70,14 @@ struct Listener {
 
 impl Listener {
     /// `name` follows `prefix`, as the daemon's `bind-host` and `hostname` do.
-    fn new(prefix: &str, name: &str, address: Address) -> Self {
+    fn new(prefix: &str, name: &str, address: Address, scheme: Scheme) -> Self {
+        let name = if name == "webapp.address" && scheme == Scheme::Https { "webapp.https.address" } else { name };
         Self { address, keys: [name, "bind-host", name, "hostname"].map(|name| format!("{prefix}.{name}")).into() }
     }
 }
 
 fn manager_listeners(manager: &ManagerSettings) -> Vec<Listener> {
-    let own = |name, address| Listener::new("yarn.resourcemanager", name, manager.listener(address));
+    let own = |name, address| Listener::new("yarn.resourcemanager", name, manager.listener(address), manager.scheme);
     let mut proxy = own("webapp.address", &manager.web_address);
     (proxy.address.port, proxy.keys[0]) = (manager.proxy_port, "heddle.web.proxy-port".to_owned());
     let names = manager.dns.enabled.then(|| Listener {
@@ -92,12 +95,12 @@ fn manager_listeners(manager: &ManagerSettings) -> Vec<Listener> {
     listeners.into_iter().chain(names).collect()
 }
 
-fn node_listeners(node: &NodeSettings) -> Vec<Listener> {
+fn node_listeners(node: &NodeSettings, scheme: Scheme) -> Vec<Listener> {
     // With none of its own keys set, a node listens widely because its manager does.
     let of_manager =
         ["resource-tracker.address", "hostname", "ha.rm-ids"].map(|name| format!("yarn.resourcemanager.{name}"));
     let listener = |(name, address)| {
-        let mut listener = Listener::new("yarn.nodemanager", name, node.listener(address));
+        let mut listener = Listener::new("yarn.nodemanager", name, node.listener(address), scheme);
         listener.keys.extend(of_manager.clone());
         listener
     };
@@ -109,7 +112,7 @@ pub fn check_listeners(reader: &mut Reader<'_>, settings: &Settings) {
     let access = &settings.access;
     for (daemons, daemon, listeners) in [
         (Daemons::Manager, "the manager", manager_listeners(&settings.manager)),
-        (Daemons::Node, "a node", node_listeners(&settings.node)),
+        (Daemons::Node, "a node", node_listeners(&settings.node, access.tls.scheme)),
     ] {
         reader.daemons = daemons;
         refuse_shared_ports(reader, &listeners);

@@ -19,6 +19,7 @@ mod reference;
 mod resources;
 mod site_file;
 mod surroundings;
+mod tls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -72,6 +73,7 @@ impl Configuration {
             used: BTreeSet::new(),
         };
         let broken = folder.map(|folder| folder::load(&mut reader, folder)).unwrap_or_default();
+        tls::load_files(&mut reader, ports);
         let from_files = reader.findings.len();
         let has_queue_file = folder.is_some_and(|folder| folder.join(folder::CAPACITY_FILE).exists());
 

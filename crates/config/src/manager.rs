@@ -7,7 +7,7 @@ use heddle_model::settings::format::{
     ADDRESS, AMOUNT, FLAG, Format, MEGABYTES, NAMES, OPTIONAL_PATH, OPTIONAL_TEXT, list,
 };
 use heddle_model::settings::{Address, ManagerSettings, TRACKER_ADDRESS};
-use heddle_model::{Resource, settings};
+use heddle_model::{Resource, Scheme, settings};
 
 use crate::finding::{Daemons, Severity};
 use crate::hosts::{host_list, rack_table};
@@ -99,7 +99,11 @@ fn read_declared(reader: &mut Reader<'_>) -> ManagerSettings {
         reader.get("yarn.resourcemanager.hostname", &settings::format::HOST);
     }
     reader.daemons = Daemons::Manager;
-    ManagerSettings::read(reader)
+    let mut manager = ManagerSettings { scheme: crate::tls::scheme(reader), ..ManagerSettings::read(reader) };
+    if manager.scheme == Scheme::Https {
+        manager.web_address = manager.https_address.clone();
+    }
+    manager
 }
 
 fn read_files(reader: &mut Reader<'_>, manager: &mut ManagerSettings) {

@@ -2,7 +2,7 @@
 
 use heddle_model::settings::format::{FACTOR, FLAG, OPTIONAL_AMOUNT, OPTIONAL_MEGABYTES};
 use heddle_model::settings::{Address, NodeSettings};
-use heddle_model::{Resource, settings};
+use heddle_model::{Resource, Scheme, settings};
 
 use crate::finding::{Daemons, Severity, quoted};
 use crate::reader::Reader;
@@ -40,6 +40,9 @@ pub fn read(reader: &mut Reader<'_>, managers: Vec<Address>, types: &ResourceTyp
     }
     let mut node = NodeSettings::read(reader);
     node.managers = managers;
+    if crate::tls::scheme(reader) == Scheme::Https {
+        node.web_address = node.https_address.clone();
+    }
     node.capacity = capacity(reader, node.containment.cpu_percent, types);
     if let Some(ceiling) = reader.get(RECONNECT_KEY, &settings::format::INTERVAL_MILLISECONDS) {
         node.reconnect_ceiling = ceiling;

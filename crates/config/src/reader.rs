@@ -49,7 +49,8 @@ impl Reader<'_> {
         if expanded.text.contains(char::REPLACEMENT_CHARACTER) {
             return Err("its value is not valid UTF-8; save the file as UTF-8".to_owned());
         }
-        if LITERAL_KEYS.contains(&entry.name.as_str()) {
+        // A password may hold anything, and no refusal may quote it.
+        if LITERAL_KEYS.contains(&entry.name.as_str()) || entry.name.ends_with("password") {
             return Ok(expanded.text);
         }
         if let Some(reference) = expanded.undefined {

@@ -75,7 +75,7 @@ impl Gate {
             Some(groups) => groups.clone(),
             None => self.0.accounts.groups(user).await,
         };
-        Caller { user: user.into(), groups: groups.into() }
+        Caller { user: user.into(), groups: groups.into(), address: None }
     }
 
     /// Lets an admitted caller act for another user, if `hadoop.proxyuser.*` allows it.

@@ -6,13 +6,16 @@
 
 mod accounts;
 mod admission;
+pub mod audit;
 mod listen;
 mod owner;
+mod pace;
 mod secret;
+mod tls;
 mod web;
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use heddle_model::settings::AccessSettings;
@@ -21,7 +24,10 @@ use crate::accounts::Accounts;
 pub use crate::admission::Port;
 pub use crate::listen::BindError;
 pub use crate::owner::Peer;
+pub use crate::pace::{Pacer, off_thread};
 pub use crate::secret::SecretError;
+use crate::tls::Tls;
+pub use crate::tls::{Stream, trusted_certificates};
 pub use crate::web::{
     Body, PROXY_MARK, Parameters, Segments, WebError, XmlRoot, configuration_router, install_log_control,
 };
@@ -34,18 +40,22 @@ struct Shared {
     settings: RwLock<Arc<AccessSettings>>,
     secret: Option<Vec<u8>>,
     accounts: Accounts,
+    tls: Tls,
+    pacer: Pacer<(Arc<str>, Option<IpAddr>)>,
     /// Lower case. What the web ports answer to, besides addresses and `heddle.web.host-names`.
     host_names: RwLock<BTreeSet<String>>,
     listeners: RwLock<Vec<SocketAddr>>,
 }
 
 impl Gate {
-    /// Reads the cluster secret, if the settings name one.
+    /// Reads the cluster secret and the key store, if the settings call for them.
     pub fn new(settings: &AccessSettings) -> Result<Gate, SecretError> {
         let gate = Gate(Arc::new(Shared {
             settings: RwLock::new(Arc::new(settings.clone())),
             secret: settings.cluster_secret_file.as_deref().map(secret::read).transpose()?,
             accounts: Accounts::default(),
+            tls: Tls::new(&settings.tls)?,
+            pacer: Pacer::default(),
             host_names: RwLock::default(),
             listeners: RwLock::default(),
         }));

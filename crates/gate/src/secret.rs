@@ -1,24 +1,36 @@
 //! The cluster secret, by which remote nodes and administrators prove themselves.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const FEWEST_BYTES: usize = 16;
 const MOST_BYTES: usize = 4096;
 
-/// Why the secret file cannot be used.
+/// Why a file of secrets or certificates cannot be used.
 #[derive(Debug, thiserror::Error)]
-#[error("heddle.cluster-secret-file {}: {problem}", path.display())]
+#[error("{key} {problem}")]
 pub struct SecretError {
-    path: PathBuf,
+    key: &'static str,
     problem: String,
+}
+
+impl SecretError {
+    /// `problem` follows the key that names the file.
+    pub(crate) fn new(key: &'static str, problem: impl ToString) -> Self {
+        Self { key, problem: problem.to_string() }
+    }
+
+    pub(crate) fn in_file(key: &'static str, path: &Path, problem: impl Display) -> Self {
+        Self::new(key, format_args!("{}: {problem}", path.display()))
+    }
 }
 
 /// The file's text, less what editors add around it, so that every machine reads the same secret.
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>, SecretError> {
-    let refuse = |problem: String| SecretError { path: path.to_owned(), problem };
+    let refuse = |problem: String| SecretError::in_file("heddle.cluster-secret-file", path, problem);
     let unreadable = |error: std::io::Error| refuse(error.to_string());
     let file = File::open(path).map_err(unreadable)?;
     let mode = file.metadata().map_err(unreadable)?.permissions().mode();

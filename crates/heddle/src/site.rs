@@ -7,10 +7,10 @@ use anyhow::{Result, bail, ensure};
 use heddle_api::Client;
 use heddle_config::{Configuration, Daemons, Finding, Ports, Surroundings};
 use heddle_gate::Gate;
+use heddle_model::Scheme;
 use heddle_model::settings::{Address, Loader, NodeSettings, Settings};
 
 pub const FOLDER_VARIABLE: &str = "HADOOP_CONF_DIR";
-const WEB_KEY: &str = "yarn.resourcemanager.webapp.address";
 const HOSTNAME_KEY: &str = "yarn.resourcemanager.hostname";
 
 #[derive(Clone)]
@@ -33,8 +33,10 @@ impl Site {
     /// The configuration, with every refusal that a daemon would make before it listens.
     pub fn judge(&self, ports: Ports) -> Configuration {
         let mut configuration = Configuration::load(self.folder(), &self.surroundings, ports);
-        if let Err(error) = Gate::new(&configuration.settings.access) {
-            refuse(&mut configuration, Daemons::Both, &error.to_string());
+        match Gate::new(&configuration.settings.access).map(|gate| gate.shuffle_tls()) {
+            Err(error) => refuse(&mut configuration, Daemons::Both, &error.to_string()),
+            Ok(Err(error)) => refuse(&mut configuration, Daemons::Node, &error.to_string()),
+            Ok(Ok(_)) => {}
         }
         // After a refusal of its own, a key's default stands in for it, and the queues may not add up for that reason.
         let is_tree_whole = queue_refusal(&configuration).is_none();
@@ -69,17 +71,22 @@ impl Site {
     /// A client of the manager's web port. Faults in keys that a client does not need do not stop it.
     pub fn client(&self) -> Result<Client> {
         let configuration = Configuration::load(self.folder(), &self.surroundings, Ports::Unused);
+        let settings = &configuration.settings;
+        let web_key = &*settings.manager.scheme.web_key("resourcemanager");
         let hides_address = |finding: &&Finding| match &finding.key {
-            Some(key) => [WEB_KEY, HOSTNAME_KEY].iter().any(|own| key.starts_with(own)),
+            Some(key) => [web_key, HOSTNAME_KEY].iter().any(|own| key.starts_with(own)),
             None => finding.daemons == Daemons::Both,
         };
         if let Some(refusal) = configuration.refusals(Daemons::Manager).find(hides_address) {
             bail!("cannot tell where the manager is\n{refusal}");
         }
-        let settings = &configuration.settings;
         let is_set = |key| settings.properties.iter().any(|property| property.name == key);
-        let origin = settings.origin(if !is_set(WEB_KEY) && is_set(HOSTNAME_KEY) { HOSTNAME_KEY } else { WEB_KEY });
-        Ok(Client::new(&reachable(&settings.manager.web_address).to_string(), &origin))
+        let origin = settings.origin(if !is_set(web_key) && is_set(HOSTNAME_KEY) { HOSTNAME_KEY } else { web_key });
+        let client = Client::new(&reachable(&settings.manager.web_address).to_string(), &origin);
+        Ok(match settings.manager.scheme {
+            Scheme::Http => client,
+            Scheme::Https => client.over_tls(&heddle_gate::trusted_certificates(&settings.access.tls)?),
+        })
     }
 }
 

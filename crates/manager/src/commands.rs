@@ -1,14 +1,16 @@
 //! What users do to applications and services, with the check of their right to. RPC, REST and the pages all come through here.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
+use heddle_cluster::Cluster;
+use heddle_gate::audit;
 use heddle_model::service::{ServiceCommand, ServiceKey};
 use heddle_model::{
     ApplicationId, ApplicationRecord, AttemptId, Caller, ContainerId, Master, Refusal, RefusalKind, Signal, Submission,
     Timestamp,
 };
 use heddle_wire::token::Credentials;
-use tracing::info;
 
 use crate::engine::Engine;
 
@@ -41,6 +43,18 @@ impl Engine {
             .because(format!("User {} cannot perform operation {operation} on {id}", caller.user)))
     }
 
+    /// Runs a command on an application, if the caller may change it, and records that.
+    async fn modify<T>(
+        &self,
+        caller: &Caller,
+        id: ApplicationId,
+        action: &str,
+        command: impl FnOnce(&mut Cluster) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        self.authorize(caller, id, Right::Modify).await?;
+        self.commit(command).await.inspect(|_| audit::done(caller, action, id))
+    }
+
     pub(crate) async fn submit(&self, caller: &Caller, submission: Submission) -> Result<(), Refusal> {
         let application = submission.id;
         if let Master::Launched(spec) = &submission.master {
@@ -48,23 +62,21 @@ impl Engine {
             Credentials::read(&spec.launch.credentials)?;
         }
         self.commit(|cluster| cluster.submit(caller, submission)).await?;
-        info!(%application, user = &*caller.user, "submitted");
+        audit::done(caller, "submit", application);
         Ok(())
     }
 
     /// `note` is the caller's own reason, and may be empty.
     pub(crate) async fn kill(&self, caller: &Caller, id: ApplicationId, note: &str) -> Result<(), Refusal> {
-        self.authorize(caller, id, Right::Modify).await?;
         let note = if note.is_empty() { String::new() } else { format!(" with diagnostic message: {note}") };
-        self.commit(|cluster| cluster.kill(id, format!("Application {id} was killed by user {}{note}", caller.user)))
-            .await?;
-        info!(application = %id, user = &*caller.user, "killed");
-        Ok(())
+        let diagnostics = format!("Application {id} was killed by user {}{note}", caller.user);
+        self.modify(caller, id, "kill", |cluster| cluster.kill(id, diagnostics)).await
     }
 
     pub(crate) async fn fail_attempt(&self, caller: &Caller, attempt: AttemptId) -> Result<(), Refusal> {
-        self.authorize(caller, attempt.application, Right::Modify).await?;
-        self.commit(|cluster| cluster.fail_attempt(attempt, format!("Attempt failed by user {}", caller.user))).await
+        let diagnostics = format!("Attempt failed by user {}", caller.user);
+        let fail = |cluster: &mut Cluster| cluster.fail_attempt(attempt, diagnostics);
+        self.modify(caller, attempt.application, &format!("fail attempt {}", attempt.number), fail).await
     }
 
     pub(crate) async fn move_application(
@@ -73,14 +85,13 @@ impl Engine {
         id: ApplicationId,
         queue: &str,
     ) -> Result<(), Refusal> {
-        self.authorize(caller, id, Right::Modify).await?;
-        self.commit(|cluster| cluster.move_application(id, queue, caller)).await
+        self.modify(caller, id, &format!("move to {queue}"), |cluster| cluster.move_application(id, queue, caller))
+            .await
     }
 
     /// Returns the priority that it got.
     pub(crate) async fn set_priority(&self, caller: &Caller, id: ApplicationId, priority: i32) -> Result<i32, Refusal> {
-        self.authorize(caller, id, Right::Modify).await?;
-        self.commit(|cluster| cluster.set_priority(id, priority, caller)).await
+        self.modify(caller, id, "set priority", |cluster| cluster.set_priority(id, priority, caller)).await
     }
 
     /// Returns the time that it got.
@@ -90,13 +101,26 @@ impl Engine {
         id: ApplicationId,
         at: Timestamp,
     ) -> Result<Timestamp, Refusal> {
-        self.authorize(caller, id, Right::Modify).await?;
-        self.commit(|cluster| cluster.set_expiry(id, at)).await
+        self.modify(caller, id, "set lifetime", |cluster| cluster.set_expiry(id, at)).await
     }
 
     pub(crate) async fn signal(&self, caller: &Caller, id: ContainerId, signal: Signal) -> Result<(), Refusal> {
         self.authorize(caller, id.application(), Right::Modify).await?;
-        self.step(|cluster| cluster.signal_container(id, signal))
+        self.step(|cluster| cluster.signal_container(id, signal))?;
+        audit::done(caller, &format!("signal {signal}"), id);
+        Ok(())
+    }
+
+    /// Runs a command that is for administrators alone, and records that. `action` completes "may not ...".
+    pub(crate) async fn administer(
+        &self,
+        caller: &Caller,
+        action: &str,
+        subject: impl Display,
+        command: impl FnOnce(&mut Cluster) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        self.gate().require_administrator(caller, action).await?;
+        self.commit(command).await.inspect(|()| audit::done(caller, action, subject))
     }
 
     /// The key of `name` among the services of `owner`, who is the caller unless an administrator names another.
@@ -121,7 +145,7 @@ impl Engine {
     ) -> Result<(), Refusal> {
         let verb = command.verb();
         self.commit(|cluster| cluster.command_service(caller, key, command)).await?;
-        info!(service = %key, user = &*caller.user, "{verb}");
+        audit::done(caller, verb, format_args!("service {key}"));
         Ok(())
     }
 }

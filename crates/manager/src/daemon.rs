@@ -133,7 +133,7 @@ impl Listeners {
             master: bind("yarn.resourcemanager.scheduler.address", &mut manager.master_address)?,
             tracker: bind("yarn.resourcemanager.resource-tracker.address", &mut manager.tracker_address)?,
             admin: bind("yarn.resourcemanager.admin.address", &mut manager.admin_address)?,
-            web: bind("yarn.resourcemanager.webapp.address", &mut manager.web_address)?,
+            web: bind(&manager.scheme.web_key("resourcemanager"), &mut manager.web_address)?,
             proxy: bind("heddle.web.proxy-port", &mut proxy)?,
         };
         manager.proxy_port = proxy.port;

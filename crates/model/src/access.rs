@@ -1,6 +1,7 @@
 //! Who is calling, and lists of who may.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -11,12 +12,15 @@ pub struct Caller {
     pub user: Arc<str>,
     /// The primary group comes first.
     pub groups: Arc<[String]>,
+    /// Where it calls from, for the audit log.
+    #[serde(skip)]
+    pub address: Option<IpAddr>,
 }
 
 impl Caller {
     /// A user in no group.
     pub fn named(user: &str) -> Self {
-        Self { user: user.into(), groups: Arc::new([]) }
+        Self { user: user.into(), groups: Arc::new([]), address: None }
     }
 }
 
@@ -84,7 +88,7 @@ mod tests {
 
     #[test]
     fn lists_mean_what_they_mean_to_hadoop() {
-        let ada = Caller { user: "ada".into(), groups: ["ops".to_owned()].into() };
+        let ada = Caller { groups: ["ops".to_owned()].into(), ..Caller::named("ada") };
         for (text, allowed) in
             [("*", true), (" *", true), ("bob,ada", true), (" ops", true), ("bob dev, ops", true), ("ops", false)]
         {

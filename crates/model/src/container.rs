@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContainerId, ContainerState, NodeId, Resource, Timestamp};
+use crate::{ContainerId, ContainerState, NodeId, Resource, Scheme, Timestamp, logs_path};
 
 /// Room on a node. With the application's user it is all that a container token says.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,8 +33,8 @@ impl Grant {
     }
 
     /// The node's page for this container's logs.
-    pub fn log_url(&self, user: &str) -> String {
-        format!("http://{}/node/containerlogs/{}/{user}", self.http_address(), self.id)
+    pub fn log_url(&self, scheme: Scheme, user: &str) -> String {
+        scheme.origin(self.http_address()) + &logs_path(self.id, user)
     }
 }
 

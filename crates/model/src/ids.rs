@@ -69,11 +69,6 @@ impl ApplicationId {
         format!("/proxy/{self}")
     }
 
-    /// `proxy` is the `host:port` that serves [`proxy_path`](Self::proxy_path).
-    pub fn tracking_url(self, proxy: impl fmt::Display) -> String {
-        format!("http://{proxy}{}/", self.proxy_path())
-    }
-
     fn from_numbers(cluster_timestamp: u64, sequence: u64) -> Option<Self> {
         Some(Self { cluster_timestamp, sequence: sequence.try_into().ok()? })
     }

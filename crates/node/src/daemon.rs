@@ -77,7 +77,7 @@ impl Node {
         let state = StateFolder::open(&options.state_folder)?;
         let listener = bind_own_port(&gate, &settings.node, &state)?;
         let web_place = settings.node.listener(&settings.node.web_address);
-        let web_listener = gate.bind("yarn.nodemanager.webapp.address", &web_place.host, web_place.port)?;
+        let web_listener = gate.bind(&gate.scheme().web_key("nodemanager"), &web_place.host, web_place.port)?;
         let web_address = web_listener.local_addr()?;
         let id = NodeId::new(host_name(&settings.node)?, listener.local_addr()?.port());
         gate.answer_to(&id.host);

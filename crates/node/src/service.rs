@@ -6,11 +6,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use heddle_gate::audit;
 use heddle_model::{ContainerId, ExitStatus, Grant, Refusal, RefusalKind, Signal};
 use heddle_wire::convert::{present, required};
 use heddle_wire::messages::{self, Token};
 use heddle_wire::protocol::containers;
-use heddle_wire::rpc::{Accepts, Call, Identity, Peer, Reply, Service};
+use heddle_wire::rpc::{Accepts, Call, DenialLog, Identity, Peer, Reply, Service};
 use heddle_wire::token::{ContainerPermit, Key, NodeIdentity, Password, claimed_container};
 
 use crate::container::{Verdict, as_stock_reports};
@@ -35,6 +36,8 @@ pub struct Master {
 impl Service for ContainerService {
     type Token = Master;
     type Session = Master;
+
+    const DENIAL_LOG: DenialLog = audit::refused;
 
     fn accepts(&self) -> Accepts {
         Accepts::Tokens

@@ -1,7 +1,7 @@
 //! Applications.
 
 use heddle_model::{
-    ApplicationId, ApplicationRecord, ApplicationReport, ApplicationState, FinalStatus, LogAggregationStatus,
+    ApplicationId, ApplicationRecord, ApplicationReport, ApplicationState, FinalStatus, Links, LogAggregationStatus,
     MasterKind, Refusal, RefusalKind, Resource, Timestamp,
 };
 use serde::{Deserialize, Serialize};
@@ -97,8 +97,7 @@ pub struct Application {
 }
 
 impl Application {
-    /// `proxy` is the `host:port` under which tracking URLs lie.
-    pub fn new(report: &ApplicationReport, cluster_id: u64, proxy: &str, now: Timestamp) -> Self {
+    pub fn new(report: &ApplicationReport, cluster_id: u64, links: &Links, now: Timestamp) -> Self {
         let (record, usage) = (&*report.record, &report.usage);
         let attempt = record.current_attempt();
         let master = attempt.master_container.as_ref();
@@ -119,7 +118,7 @@ impl Application {
             final_status: record.final_status(),
             progress: report.progress * 100.0,
             tracking_ui: tracking_ui.unwrap_or("UNASSIGNED").to_owned(),
-            tracking_url: tracking_ui.map(|_| record.id.tracking_url(proxy)),
+            tracking_url: tracking_ui.map(|_| links.tracking_url(record.id)),
             diagnostics: report.diagnostics.clone(),
             cluster_id,
             application_type: record.kind.clone(),
@@ -129,7 +128,7 @@ impl Application {
             launch_time: record.launched_at.unwrap_or_default(),
             finished_time: record.finished_at().unwrap_or_default(),
             elapsed_time: record.finished_at().unwrap_or(now).0.saturating_sub(record.submitted_at.0),
-            am_container_logs: master.map(|grant| grant.log_url(record.user())),
+            am_container_logs: master.map(|grant| grant.log_url(links.scheme, record.user())),
             am_host_http_address: master.map(|grant| grant.http_address()),
             am_rpc_address: attempt.address.as_ref().map(|address| format!("{}:{}", address.host, address.rpc_port)),
             master_node_id: master.map(|grant| grant.node.to_string()).unwrap_or_default(),

@@ -1,7 +1,9 @@
 //! An application's attempts and containers.
 
-use heddle_model::{AttemptId, AttemptRecord, AttemptState, ContainerId, ContainerReport, ContainerState, NodeId};
-use heddle_model::{Grant, Resource, Timestamp};
+use heddle_model::{
+    AttemptId, AttemptRecord, AttemptState, ContainerId, ContainerReport, ContainerState, Grant, Links, NodeId,
+    Resource, Scheme, Timestamp,
+};
 use serde::Serialize;
 
 use crate::Entries;
@@ -35,7 +37,7 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(attempt: &AttemptRecord, user: &str) -> Self {
+    pub fn new(attempt: &AttemptRecord, scheme: Scheme, user: &str) -> Self {
         let of_master =
             |text: &dyn Fn(&Grant) -> String| attempt.master_container.as_ref().map(text).unwrap_or_default();
         Self {
@@ -45,7 +47,7 @@ impl Attempt {
             container_id: of_master(&|grant| grant.id.to_string()),
             node_http_address: of_master(&Grant::http_address),
             node_id: of_master(&|grant| grant.node.to_string()),
-            logs_link: of_master(&|grant| grant.log_url(user)),
+            logs_link: of_master(&|grant| grant.log_url(scheme, user)),
             app_attempt_id: attempt.id,
             app_attempt_state: attempt.state,
         }
@@ -76,14 +78,13 @@ pub struct AttemptDetails {
 }
 
 impl AttemptDetails {
-    /// `proxy` is the `host:port` under which tracking URLs lie.
-    pub fn new(attempt: &AttemptRecord, proxy: &str) -> Self {
+    pub fn new(attempt: &AttemptRecord, links: &Links) -> Self {
         let address = attempt.address.as_ref();
         Self {
             app_attempt_id: attempt.id,
             host: address.map_or("N/A", |address| &address.host).to_owned(),
             rpc_port: address.map_or(-1, |address| address.rpc_port),
-            tracking_url: attempt.id.application.tracking_url(proxy),
+            tracking_url: links.tracking_url(attempt.id.application),
             original_tracking_url: address.map_or("N/A", |address| &address.tracking_url).to_owned(),
             diagnostics_info: attempt.diagnostics.clone(),
             app_attempt_state: attempt.state,
@@ -130,7 +131,7 @@ pub struct Container {
 }
 
 impl Container {
-    pub fn new(report: &ContainerReport, now: Timestamp) -> Self {
+    pub fn new(report: &ContainerReport, scheme: Scheme, now: Timestamp) -> Self {
         let (grant, size) = (&report.grant, &report.grant.resource);
         let amounts =
             [(Resource::MEMORY, size.memory_mb), (Resource::VCORES, size.vcores)].into_iter().chain(size.custom());
@@ -144,10 +145,10 @@ impl Container {
             finished_time: report.finished_at.unwrap_or_default(),
             elapsed_time: report.finished_at.unwrap_or(now).0.saturating_sub(grant.granted_at.0),
             diagnostics_info: report.diagnostics.clone(),
-            log_url: grant.log_url(&report.user),
+            log_url: grant.log_url(scheme, &report.user),
             container_exit_status: report.exit_status.map_or(0, |status| status.0),
             container_state: report.state,
-            node_http_address: format!("http://{}", grant.http_address()),
+            node_http_address: scheme.origin(grant.http_address()),
             node_id: grant.node.clone(),
             allocated_resources: amounts.map(|(name, amount)| (name.to_owned(), amount)).collect(),
         }

@@ -123,7 +123,8 @@ impl Cluster {
     pub(crate) fn master_ended(&mut self, status: ContainerStatus) {
         let ContainerStatus { id, exit_status, diagnostics, .. } = status;
         let record = &self.applications[&id.application()].record;
-        let logs = record.current_attempt().master_container.as_ref().map(|master| master.log_url(record.user()));
+        let master = record.current_attempt().master_container.as_ref();
+        let logs = master.map(|master| master.log_url(self.settings().scheme, record.user()));
         let unfinished = if exit_status == ExitStatus::SUCCESS { " before it unregistered" } else { "" };
         let diagnostics = format!(
             "AM Container for {} exited with exitCode: {exit_status}{unfinished}. Logs: {}\n{diagnostics}",

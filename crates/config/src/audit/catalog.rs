@@ -38,7 +38,7 @@ pub const REFUSED: &[Group] = &[
     refused(
         "encryption is not supported, and traffic would go in the clear",
         &[
-            ("", "hadoop.rpc.protection=authentication yarn.http.policy=HTTP_ONLY mapreduce.shuffle.ssl.enabled=false"),
+            ("", "hadoop.rpc.protection=authentication"),
             ("", "hadoop.security.sasl.mechanism=DIGEST-MD5"),
             (MANAGER, "application-https.policy=NONE|LENIENT"),
         ],
@@ -174,14 +174,11 @@ pub const IGNORED: &[Group] = &[
         ],
     ),
     ignored(
-        "Kerberos and TLS are not supported",
+        "Kerberos is not supported",
         &[
-            (
-                MANAGER,
-                "keytab principal webapp.spnego-* webapp.https.address delegation* delayed.* webapp.delegation-*",
-            ),
+            (MANAGER, "keytab principal webapp.spnego-* delegation* delayed.* webapp.delegation-*"),
             (MANAGER, "proxy-user-privileges.enabled=false"),
-            (NODE, "keytab principal webapp.spnego-* webapp.https.address"),
+            (NODE, "keytab principal webapp.spnego-*"),
         ],
     ),
     ignored(

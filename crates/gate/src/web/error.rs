@@ -1,8 +1,8 @@
 //! Errors in the shape that YARN's REST clients parse.
 
-use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use heddle_model::{ParseIdError, Refusal, RefusalKind};
 use serde_json::json;
 
@@ -56,6 +56,7 @@ impl IntoResponse for WebError {
         let (package, class) = self.java_class();
         let details =
             json!({"exception": class, "message": self.message, "javaClassName": format!("{package}.{class}")});
-        (self.status, Json(json!({"RemoteException": details}))).into_response()
+        // The extension is for the audit log.
+        (self.status, Extension(self), Json(json!({"RemoteException": details}))).into_response()
     }
 }

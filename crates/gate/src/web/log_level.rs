@@ -61,7 +61,7 @@ async fn log_level(
         })?;
         let filter = with_level(&(control.get)(), change.log.as_deref().filter(|log| *log != "root"), level);
         (control.set)(&filter).map_err(|cause| RefusalKind::Invalid.because(cause))?;
-        tracing::info!(user = &*caller.user, filter, "changed the log filter");
+        crate::audit::done(&caller, "set the log filter", filter);
     }
     Ok((control.get)() + "\n")
 }

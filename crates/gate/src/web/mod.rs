@@ -1,5 +1,5 @@
 //! Serving HTTP. Every request passes the guards before a handler sees it, and carries its
-//! [`Caller`](heddle_model::Caller) as an extension.
+//! [`Caller`] as an extension.
 
 mod configuration;
 mod error;
@@ -9,6 +9,7 @@ mod log_level;
 mod xml;
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use heddle_model::RefusalKind;
+use heddle_model::{Caller, RefusalKind, Tally};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -31,9 +32,10 @@ pub use self::guards::PROXY_MARK;
 pub use self::log_level::install_log_control;
 pub use self::xml::XmlRoot;
 use crate::admission::Evidence;
-use crate::{Gate, Peer};
+use crate::{Gate, Peer, audit};
 
 const MOST_CONNECTIONS: usize = 4096;
+const MOST_CONNECTIONS_FROM_AN_ADDRESS: usize = 1024;
 /// Callers that can only be refused have an allowance of their own, so that they cannot crowd out the others.
 const MOST_STRANGERS: usize = 64;
 const MOST_HEADER_BYTES: usize = 64 * 1024;
@@ -54,6 +56,7 @@ struct Site {
     content: Content,
     admitted: Arc<Semaphore>,
     strangers: Arc<Semaphore>,
+    by_address: Tally<IpAddr>,
 }
 
 impl Gate {
@@ -82,6 +85,7 @@ impl Gate {
             content,
             admitted: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
             strangers: Arc::new(Semaphore::new(MOST_STRANGERS)),
+            by_address: Tally::default(),
         };
         let mut connections = JoinSet::new();
         loop {
@@ -106,7 +110,8 @@ impl Site {
         let peer = Peer::of(&stream)?;
         let evidence = Evidence { address: peer.address(), owner: peer.owner().await };
         let allowance = if self.gate.could_admit(evidence) { &self.admitted } else { &self.strangers };
-        let Ok(_place) = allowance.try_acquire() else {
+        let of_address = self.by_address.enter(evidence.address, MOST_CONNECTIONS_FROM_AN_ADDRESS);
+        let Some(_places) = of_address.and_then(|place| Some((place, allowance.try_acquire().ok()?))) else {
             let reply = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\n\r\ntoo many connections\n";
             return tokio::io::AsyncWriteExt::write_all(&mut { stream }, reply).await;
         };
@@ -114,6 +119,7 @@ impl Site {
         rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
         #[cfg(target_os = "linux")]
         rustix::net::sockopt::set_tcp_user_timeout(&stream, PATIENCE.as_millis() as u32)?;
+        let stream = tokio::time::timeout(PATIENCE, self.gate.0.tls.accept(stream)).await??;
         let service = hyper::service::service_fn(|request: Request<_>| async {
             Ok::<_, Infallible>(self.answer(request.map(axum::body::Body::new), peer, evidence).await)
         });
@@ -132,10 +138,7 @@ impl Site {
             drop_trailing_slash(request.uri_mut());
         }
         let as_xml = request.uri().path().starts_with("/ws/v1/") && xml::is_preferred(request.headers());
-        let mut response = match guards::pass(&self.gate, request, evidence).await {
-            Ok(request) => self.router.clone().call(request).await.into_response(),
-            Err(error) => error.into_response(),
-        };
+        let mut response = self.route(request, evidence).await;
         if self.content == Content::Heddle {
             if as_xml {
                 response = xml::convert(response).await;
@@ -147,6 +150,26 @@ impl Site {
             headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
             headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
             headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
+        }
+        response
+    }
+
+    /// Takes a request past the guards to its handler, and records it if either denies it.
+    async fn route(&self, request: Request, evidence: Evidence) -> Response {
+        // The query may hold a token.
+        let (action, address) = (format!("{} {}", request.method(), request.uri().path()), Some(evidence.address));
+        let (user, response) = match guards::pass(&self.gate, request, evidence).await {
+            Ok(mut request) => {
+                let caller = request.extensions_mut().get_mut::<Caller>().expect("the guards name the caller");
+                caller.address = address;
+                let caller = caller.clone();
+                let response = self.gate.paced(&caller, async { self.router.clone().call(request).await }).await;
+                (Some(caller.user), response.into_response())
+            }
+            Err(error) => (None, error.into_response()),
+        };
+        if let Some(WebError { status: StatusCode::FORBIDDEN, message, .. }) = response.extensions().get() {
+            audit::refused(user.as_deref(), address, &action, message);
         }
         response
     }

@@ -33,6 +33,7 @@ pub fn within(state: &Path) -> PathBuf {
 pub fn write(state: &Path, site: Option<&Path>, manager: &ManagerSettings) -> Result<()> {
     let folder = within(state);
     let site = site.map(Path::canonicalize).transpose()?;
+    let web_key = manager.scheme.web_key("resourcemanager");
     let address = |key, address: &Address| (key, reachable(address).to_string());
     let yarn = merged(
         site.as_deref(),
@@ -44,7 +45,7 @@ pub fn write(state: &Path, site: Option<&Path>, manager: &ManagerSettings) -> Re
             address("yarn.resourcemanager.scheduler.address", &manager.master_address),
             address("yarn.resourcemanager.resource-tracker.address", &manager.tracker_address),
             address("yarn.resourcemanager.admin.address", &manager.admin_address),
-            address("yarn.resourcemanager.webapp.address", &manager.web_address),
+            address(&web_key, &manager.web_address),
         ],
     )?;
     let staging = state.join("staging").display().to_string();

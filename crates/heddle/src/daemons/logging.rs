@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 
 use anyhow::{Result, anyhow};
 use clap::{Args, ValueEnum};
+use heddle_gate::audit;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -29,8 +30,13 @@ enum Format {
 impl Options {
     pub fn install(&self, default_level: &str) -> Result<()> {
         let level = self.log_level.as_deref().filter(|level| !level.is_empty()).unwrap_or(default_level);
-        let (filter, handle) =
-            reload::Layer::new(parse_filter(level).map_err(|cause| anyhow!("--log-level: {cause}"))?);
+        // Whatever the level is set to, a daemon keeps its audit log. `heddle up` has a terminal to keep quiet.
+        let keeps_audit = default_level == "info";
+        let parse = move |text: &str| {
+            let filter = parse_filter(text)?;
+            Ok::<_, String>(if keeps_audit { filter.with_target(audit::TARGET, LevelFilter::INFO) } else { filter })
+        };
+        let (filter, handle) = reload::Layer::new(parse(level).map_err(|cause| anyhow!("--log-level: {cause}"))?);
         let has_colour =
             std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let is_json = self.log_format == Format::Json;
@@ -43,7 +49,7 @@ impl Options {
         let reading = handle.clone();
         heddle_gate::install_log_control(
             move || reading.with_current(Targets::to_string).unwrap_or_default(),
-            move |text| handle.reload(parse_filter(text)?).map_err(|error| error.to_string()),
+            move |text| handle.reload(parse(text)?).map_err(|error| error.to_string()),
         );
         Ok(())
     }

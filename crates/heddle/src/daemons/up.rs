@@ -105,9 +105,8 @@ impl Options {
         signals: &mut Signals,
     ) -> Result<ExitCode> {
         let size = &settings.node.capacity;
-        let web = reachable(&manager.web_address);
-        let summary =
-            format!("Heddle is up at http://{web}/ with {} and {} vcores.", memory(size.memory_mb), size.vcores);
+        let web = manager.scheme.origin(reachable(&manager.web_address));
+        let summary = format!("Heddle is up at {web}/ with {} and {} vcores.", memory(size.memory_mb), size.vcores);
         if let Some((program, arguments)) = self.command.split_first() {
             // Standard output is the command's.
             eprintln!("{summary}");

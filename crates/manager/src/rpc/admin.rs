@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_cluster::{Cluster, Decommission};
-use heddle_gate::Port;
+use heddle_gate::{Port, audit};
 use heddle_model::settings::{Loader, Settings};
 use heddle_model::{Caller, NodeId, Refusal, RefusalKind};
 use heddle_wire::convert::{self, NodeLabel};
 use heddle_wire::messages::{self, Empty};
 use heddle_wire::protocol::admin::{self, Handler};
-use heddle_wire::rpc::{Accepts, Call, Peer, Reply, Service};
+use heddle_wire::rpc::{Accepts, Call, DenialLog, Peer, Reply, Service};
 use heddle_wire::token::Password;
-use tracing::info;
 
 use super::{SecretLogin, admit};
 use crate::engine::Engine;
@@ -37,10 +36,7 @@ impl AdminPort {
         action: &str,
         command: impl FnOnce(&mut Cluster) -> Result<(), Refusal>,
     ) -> Result<Empty, Refusal> {
-        self.engine.gate().require_administrator(caller, action).await?;
-        self.engine.commit(command).await?;
-        info!(user = &*caller.user, action, "an administrator acted");
-        Ok(Empty {})
+        self.engine.administer(caller, action, "the cluster", command).await.map(|()| Empty {})
     }
 
     /// Reads the configuration exactly as a start does, and applies a part of it.
@@ -71,6 +67,8 @@ impl Service for AdminPort {
     type Token = String;
     type Session = Caller;
 
+    const DENIAL_LOG: DenialLog = audit::refused;
+
     fn accepts(&self) -> Accepts {
         self.login.accepts()
     }
@@ -79,12 +77,16 @@ impl Service for AdminPort {
         self.login.read_token(identifier)
     }
 
+    fn user(caller: &Caller) -> Option<&str> {
+        Some(&caller.user)
+    }
+
     fn admit(&self, peer: Peer<String>) -> impl Future<Output = Result<Caller, Refusal>> + Send {
         admit(self.engine.gate(), Port::Admin, peer)
     }
 
     fn call(&self, caller: &Caller, call: Call) -> impl Future<Output = Reply> + Send {
-        admin::dispatch(self, caller, call)
+        self.engine.gate().paced(caller, admin::dispatch(self, caller, call))
     }
 }
 

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use heddle_gate::Port;
+use heddle_gate::{Port, audit};
 use heddle_model::settings::ManagerSettings;
 use heddle_model::{
-    ApplicationRecord, ApplicationReport, AttemptId, Caller, ContainerId, MasterKind, NodeState, Refusal, RefusalKind,
+    ApplicationRecord, ApplicationReport, AttemptId, Caller, ContainerId, Links, MasterKind, NodeState, Refusal,
+    RefusalKind,
 };
 use heddle_wire::convert::{self, ApplicationFilter, NodeLabel, ReportContext};
 use heddle_wire::messages::{self, Empty};
 use heddle_wire::protocol::client::{self, Handler};
-use heddle_wire::rpc::{Accepts, Call, Peer, Reply, Service};
+use heddle_wire::rpc::{Accepts, Call, DenialLog, Peer, Reply, Service};
 
 use super::admit;
 use crate::commands::Right;
@@ -21,18 +22,16 @@ use crate::keys::Keys;
 pub(crate) struct ClientPort {
     engine: Engine,
     keys: Keys,
-    /// Where tracking URLs point.
-    web_address: String,
+    links: Links,
 }
 
 impl ClientPort {
     pub(crate) fn new(engine: Engine, keys: Keys, settings: &ManagerSettings) -> Self {
-        let web_address = settings.external_proxy_address.as_ref().unwrap_or(&settings.web_address).to_string();
-        Self { engine, keys, web_address }
+        Self { engine, keys, links: settings.links() }
     }
 
     fn context(&self) -> ReportContext<'_> {
-        ReportContext { web_address: &self.web_address, now: SystemTime::now().into() }
+        ReportContext { links: &self.links, now: SystemTime::now().into() }
     }
 
     /// As on YARN, everyone sees that an application exists, and only those with the right see into it.
@@ -62,8 +61,14 @@ impl Service for ClientPort {
     type Token = String;
     type Session = Caller;
 
+    const DENIAL_LOG: DenialLog = audit::refused;
+
     fn accepts(&self) -> Accepts {
         Accepts::Names
+    }
+
+    fn user(caller: &Caller) -> Option<&str> {
+        Some(&caller.user)
     }
 
     fn admit(&self, peer: Peer<String>) -> impl Future<Output = Result<Caller, Refusal>> + Send {
@@ -71,7 +76,7 @@ impl Service for ClientPort {
     }
 
     fn call(&self, caller: &Caller, call: Call) -> impl Future<Output = Reply> + Send {
-        client::dispatch(self, caller, call)
+        self.engine.gate().paced(caller, client::dispatch(self, caller, call))
     }
 }
 
@@ -193,7 +198,7 @@ impl Handler for ClientPort {
         let id = ContainerId::try_from(request)?;
         self.attempt_record(caller, id.attempt).await?;
         let report = self.engine.step(|cluster| cluster.container_report(id))?;
-        Ok(messages::ContainerResponse { report: Some((&report).into()) })
+        Ok(messages::ContainerResponse { report: Some(self.context().container(&report)) })
     }
 
     async fn get_containers(
@@ -204,9 +209,9 @@ impl Handler for ClientPort {
         let id = request.try_into()?;
         let is_current = self.attempt_record(caller, id).await?.current_attempt().id == id;
         let held = self.engine.step(|cluster| cluster.application_containers(id.application));
-        let reports =
-            held.iter().filter(|report| is_current || report.grant.id.attempt == id).map(Into::into).collect();
-        Ok(messages::ContainersResponse { reports })
+        let (held, context) =
+            (held.iter().filter(|report| is_current || report.grant.id.attempt == id), self.context());
+        Ok(messages::ContainersResponse { reports: held.map(|report| context.container(report)).collect() })
     }
 
     async fn signal_to_container(&self, caller: &Caller, request: messages::SignalRequest) -> Result<Empty, Refusal> {

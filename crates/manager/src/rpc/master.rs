@@ -3,10 +3,11 @@
 use std::time::SystemTime;
 
 use heddle_cluster::Allocated;
-use heddle_model::{Refusal, RefusalKind};
+use heddle_gate::{Pacer, audit};
+use heddle_model::{ApplicationId, Refusal, RefusalKind};
 use heddle_wire::messages;
 use heddle_wire::protocol::master::{self, Handler};
-use heddle_wire::rpc::{Accepts, Call, Identity, Peer, Reply, Service};
+use heddle_wire::rpc::{Accepts, Call, DenialLog, Identity, Peer, Reply, Service};
 use heddle_wire::token::{MasterIdentity, Password};
 
 use crate::engine::Engine;
@@ -15,17 +16,20 @@ use crate::keys::Keys;
 pub(crate) struct MasterPort {
     engine: Engine,
     keys: Keys,
+    pacer: Pacer<ApplicationId>,
 }
 
 impl MasterPort {
     pub(crate) fn new(engine: Engine, keys: Keys) -> Self {
-        Self { engine, keys }
+        Self { engine, keys, pacer: Pacer::default() }
     }
 }
 
 impl Service for MasterPort {
     type Token = MasterIdentity;
     type Session = MasterIdentity;
+
+    const DENIAL_LOG: DenialLog = audit::refused;
 
     fn accepts(&self) -> Accepts {
         Accepts::Tokens
@@ -43,7 +47,7 @@ impl Service for MasterPort {
     }
 
     fn call(&self, master: &MasterIdentity, call: Call) -> impl Future<Output = Reply> + Send {
-        master::dispatch(self, master, call)
+        self.pacer.run(master.attempt.application, master::dispatch(self, master, call))
     }
 }
 

@@ -17,13 +17,14 @@ pub(crate) use tracker::TrackerPort;
 /// Lets in a caller that gives a name, or has proved one with the cluster's secret.
 async fn admit(gate: &Gate, port: Port, peer: Peer<String>) -> Result<Caller, Refusal> {
     let socket = heddle_gate::Peer { local: peer.local, remote: peer.remote };
-    match peer.identity {
+    let caller = match peer.identity {
         Identity::Token(user) => Ok(gate.caller(&user).await),
         Identity::Claimed { user, real_user: Some(real) } if real != user => {
             gate.act_for(&gate.admit(port, socket, Some(&real)).await?, socket, &user).await
         }
         Identity::Claimed { user, .. } => gate.admit(port, socket, Some(&user)).await,
-    }
+    };
+    Ok(Caller { address: Some(socket.address()), ..caller? })
 }
 
 /// How the tracker and admin ports take `heddle.cluster-secret-file`, where there is one.

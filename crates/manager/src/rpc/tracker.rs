@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use heddle_cluster::NodeOrigin;
-use heddle_gate::Port;
+use heddle_gate::{Port, audit};
 use heddle_model::{Heartbeat, NodeAction, NodeId, NodeRegistration, Refusal};
 use heddle_wire::messages::{self, Empty};
 use heddle_wire::protocol::{tracker, tracker_extension};
-use heddle_wire::rpc::{Accepts, Call, Peer, Reply, Service};
+use heddle_wire::rpc::{Accepts, Call, DenialLog, Peer, Reply, Service};
 use heddle_wire::token::{KnownKeys, Password};
 use tracing::{info, warn};
 
@@ -42,6 +42,8 @@ fn address_of(node: &NodeId, peer: IpAddr) -> IpAddr {
 impl Service for TrackerPort {
     type Token = String;
     type Session = IpAddr;
+
+    const DENIAL_LOG: DenialLog = audit::refused;
 
     fn accepts(&self) -> Accepts {
         self.login.accepts()

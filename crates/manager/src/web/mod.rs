@@ -19,11 +19,12 @@ use axum::routing::any;
 use heddle_api::cluster::Metrics;
 use heddle_api::own::Queues;
 use heddle_cluster::{NodeReports, View};
-use heddle_gate::WebError;
+use heddle_gate::off_thread;
 use heddle_model::queue::Reason;
 use heddle_model::settings::{Address, Settings};
 use heddle_model::{
-    ApplicationId, ApplicationReport, ApplicationState, Caller, NodeId, NodeReport, Refusal, RefusalKind, Timestamp,
+    ApplicationId, ApplicationReport, ApplicationState, Caller, Links, NodeId, NodeReport, Refusal, RefusalKind,
+    Timestamp,
 };
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -42,8 +43,7 @@ struct Web {
     /// The web port, as others are to call it.
     address: Arc<Address>,
     proxy_port: u16,
-    /// The `host:port` under which tracking URLs lie.
-    tracking_address: Arc<str>,
+    links: Links,
     history: History,
 }
 
@@ -61,7 +61,7 @@ pub(crate) async fn serve(
         started_at: engine.step(|cluster| cluster.started_at()),
         address: Arc::new(manager.web_address.clone()),
         proxy_port: manager.proxy_port,
-        tracking_address: manager.external_proxy_address.as_ref().unwrap_or(&manager.web_address).to_string().into(),
+        links: manager.links(),
         history: History::default(),
         engine: engine.clone(),
     };
@@ -141,11 +141,6 @@ impl Web {
 
 fn now() -> Timestamp {
     SystemTime::now().into()
-}
-
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, WebError> {
-    let stopping = |_| RefusalKind::Unavailable.because("the manager is stopping").into();
-    tokio::task::spawn_blocking(work).await.map_err(stopping)
 }
 
 fn node_in<'a>(nodes: &'a NodeReports, id: &NodeId) -> Result<&'a NodeReport, Refusal> {

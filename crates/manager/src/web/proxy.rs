@@ -13,10 +13,10 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, he
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Router};
 use heddle_api::escaped;
-use heddle_gate::{PROXY_MARK, WebError};
+use heddle_gate::{PROXY_MARK, Stream, WebError};
 use heddle_model::{ApplicationId, ApplicationState, Caller, RefusalKind};
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::net::{TcpSocket, lookup_host};
 
 use super::Web;
 
@@ -52,10 +52,11 @@ pub(super) fn router(web: Web) -> Router {
     Router::new().fallback(forward).with_state(web)
 }
 
-/// The name by which the browser reached us, which may not be the configured one.
-fn host_asked_for(web: &Web, headers: &HeaderMap) -> String {
+/// One of our ports, under the name by which the browser reached us, which may not be the configured one.
+fn origin_asked_for(web: &Web, headers: &HeaderMap, port: u16) -> String {
     let asked = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    asked.map_or_else(|| web.address.host.clone(), |authority| authority.host().to_owned())
+    let host = asked.as_ref().map_or(&*web.address.host, Authority::host);
+    web.links.scheme.origin(format_args!("{host}:{port}"))
 }
 
 /// On the web port.
@@ -63,7 +64,7 @@ pub(super) async fn redirect(State(web): State<Web>, uri: Uri, headers: HeaderMa
     let target = uri.path_and_query().map_or("", |target| target.as_str());
     // A master's filter sends those who call it directly to the longer form.
     let target = target.strip_prefix("/proxy/redirect").or(target.strip_prefix("/proxy")).unwrap_or_default();
-    Redirect::temporary(&format!("http://{}:{}/proxy{target}", host_asked_for(&web, &headers), web.proxy_port))
+    Redirect::temporary(&format!("{}/proxy{target}", origin_asked_for(&web, &headers, web.proxy_port)))
 }
 
 async fn forward(
@@ -72,7 +73,7 @@ async fn forward(
     request: Request,
 ) -> Result<Response, WebError> {
     let (head, body) = request.into_parts();
-    let own_pages = format!("http://{}:{}", host_asked_for(&web, &head.headers), web.address.port);
+    let own_pages = origin_asked_for(&web, &head.headers, web.address.port);
     let Some(rest) = head.uri.path().strip_prefix("/proxy/") else {
         // Masters' pages link to the manager's by path alone. Nothing else is sent on, least of all REST.
         let is_page = head.uri.path() == "/" || head.uri.path().starts_with("/cluster");
@@ -148,9 +149,6 @@ fn relocated(location: &str, base: &Uri, id: ApplicationId) -> Option<HeaderValu
 }
 
 async fn exchange(web: &Web, base: &Uri, request: Request) -> Result<Response, String> {
-    if base.scheme_str() != Some("http") {
-        return Err("pages served over TLS are not supported".to_owned());
-    }
     let connecting = tokio::time::timeout(CONNECT_TIMEOUT, connect(web, base)).await;
     let stream =
         connecting.map_err(|_| format!("no connection in {CONNECT_TIMEOUT:?}"))?.map_err(|error| error.to_string())?;
@@ -162,9 +160,11 @@ async fn exchange(web: &Web, base: &Uri, request: Request) -> Result<Response, S
     Ok(reply.map_err(|_| format!("no answer in {REPLY_TIMEOUT:?}"))?.map_err(|error| error.to_string())?.map(Body::new))
 }
 
-async fn connect(web: &Web, base: &Uri) -> std::io::Result<TcpStream> {
+async fn connect(web: &Web, base: &Uri) -> std::io::Result<Box<dyn Stream>> {
+    let is_secure = base.scheme_str() == Some("https");
+    let (host, port) = (base.host().unwrap_or_default(), base.port_u16().unwrap_or(if is_secure { 443 } else { 80 }));
     let source = first_address(&web.address.host, 0).await.ok();
-    let target = first_address(base.host().unwrap_or_default(), base.port_u16().unwrap_or(80)).await?;
+    let target = first_address(host, port).await?;
     if web.engine.gate().is_listening_at(target) {
         return Err(std::io::Error::other("that is one of the manager's own ports"));
     }
@@ -176,7 +176,8 @@ async fn connect(web: &Web, base: &Uri) -> std::io::Result<TcpStream> {
     if let Some(source) = source.filter(|source| source.ip().is_loopback() == target.ip().is_loopback()) {
         let _ = socket.bind(source);
     }
-    socket.connect(target).await
+    let stream = socket.connect(target).await?;
+    if is_secure { web.engine.gate().connect_over_tls(host, stream).await } else { Ok(Box::new(stream)) }
 }
 
 async fn first_address(host: &str, port: u16) -> std::io::Result<SocketAddr> {

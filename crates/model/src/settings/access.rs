@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 
+use super::TlsSettings;
 use super::format::{ACL, FLAG, Format, NAMES, NETWORKS, OPTIONAL_PATH, TEXT, list};
 use crate::{Acl, settings};
 
@@ -40,6 +41,10 @@ settings! {
         /// Users whose groups are these, whatever the operating system says.
         static_groups: BTreeMap<String, Vec<String>> =
             GROUP_MAP("hadoop.user.group.static.mapping.overrides", "dr.who=;"),
+    }
+    groups {
+        /// HTTPS.
+        tls: TlsSettings,
     }
     derived {
         /// Who may act for others, by the real user's name: `hadoop.proxyuser.USER.{hosts,users,groups}`.

@@ -10,7 +10,7 @@ use super::format::{
     OPTIONAL_POSITIVE, OPTIONAL_TEXT, PORT, POSITIVE, SECONDS, SECONDS_OR_FOREVER, TEXT, optional,
 };
 use crate::queue::SchedulerSettings;
-use crate::{Resource, settings};
+use crate::{Links, Resource, Scheme, settings};
 
 /// An address that may leave out its port, as Hadoop's may.
 pub(super) const fn address<const DEFAULT_PORT: u16>() -> Format<Address> {
@@ -23,6 +23,7 @@ const MASTER_ADDRESS: Format<Address> = address::<8030>();
 pub const TRACKER_ADDRESS: Format<Address> = address::<8031>();
 const ADMIN_ADDRESS: Format<Address> = address::<8033>();
 const WEB_ADDRESS: Format<Address> = address::<8088>();
+const HTTPS_ADDRESS: Format<Address> = address::<8090>();
 const PROXY_ADDRESS: Format<Option<Address>> = Format::new("host:port", |text| optional(text, address::<9099>().parse));
 
 settings! {
@@ -47,6 +48,9 @@ settings! {
         /// Where REST and the pages are served.
         web_address: Address =
             WEB_ADDRESS("yarn.resourcemanager.webapp.address", "${yarn.resourcemanager.hostname}:8088"),
+        /// Takes the place of the web address under HTTPS.
+        https_address: Address =
+            HTTPS_ADDRESS("yarn.resourcemanager.webapp.https.address", "${yarn.resourcemanager.hostname}:8090"),
         /// The port, on the web address's host, that serves applications' own pages.
         proxy_port: u16 = PORT("heddle.web.proxy-port", "8089"),
         /// A web proxy that runs elsewhere; tracking URLs then point at it.
@@ -112,6 +116,8 @@ settings! {
     derived {
         /// The queues, from `capacity-scheduler.xml` and `resource-types.xml`.
         scheduler: SchedulerSettings = SchedulerSettings::default(),
+        /// The value of `yarn.http.policy`.
+        scheme: Scheme = Scheme::Http,
         /// Whether nodes upload applications' logs, so that there is a status to report.
         aggregates_logs: bool = false,
         /// The contents of the include and exclude files.
@@ -125,6 +131,12 @@ impl ManagerSettings {
     /// Where to listen for one of the manager's addresses.
     pub fn listener(&self, address: &Address) -> Address {
         address.bound_to(self.bind_host.as_deref())
+    }
+
+    /// What reports link to.
+    pub fn links(&self) -> Links {
+        let proxy = self.external_proxy_address.as_ref().unwrap_or(&self.web_address);
+        Links { scheme: self.scheme, proxy: proxy.to_string().into() }
     }
 
     /// Moves every listener to a free port on loopback.

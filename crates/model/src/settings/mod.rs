@@ -9,6 +9,7 @@ mod declare;
 pub mod format;
 mod manager;
 mod node;
+mod tls;
 
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ pub use node::{
     AccountSettings, CacheSettings, ContainmentSettings, DiskSettings, HealthSettings, LogSettings, NodeSettings,
     Tracking,
 };
+pub use tls::{Password, TlsSettings, TlsVersions};
 
 crate::settings! {
     /// Everything that a configuration folder says.

@@ -15,6 +15,7 @@ use crate::{Resource, settings};
 
 const NODE_ADDRESS: Format<Address> = address::<0>();
 const WEB_ADDRESS: Format<Address> = address::<8042>();
+const HTTPS_ADDRESS: Format<Address> = address::<8044>();
 const VARIABLES: Format<Vec<(String, String)>> = Format::new("NAME=value, comma-separated", |text| {
     list(text, |item| item.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned())))
 });
@@ -31,6 +32,9 @@ settings! {
         address: Address = NODE_ADDRESS("yarn.nodemanager.address", "${yarn.nodemanager.hostname}:0"),
         /// Where the node's REST and logs are served.
         web_address: Address = WEB_ADDRESS("yarn.nodemanager.webapp.address", "${yarn.nodemanager.hostname}:8042"),
+        /// Takes the place of the web address under HTTPS.
+        https_address: Address =
+            HTTPS_ADDRESS("yarn.nodemanager.webapp.https.address", "${yarn.nodemanager.hostname}:8044"),
         /// The longest pause between attempts to reach the manager. Pauses grow to it from 2 ms.
         reconnect_ceiling: Duration =
             INTERVAL_MILLISECONDS("yarn.resourcemanager.connect.retry-interval.ms", "30000"),

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use rustix::net::Shutdown;
-use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::request::{Rejection, Request};
+use super::socket::Socket;
 use super::transfer::{Failure, Progress, Transfer};
 use super::{Job, Shuffle};
 
@@ -24,14 +23,15 @@ const RETRY_AFTER: &str = "Retry-After: 1000\r\n";
 
 struct Connection {
     /// Shared with the blocking thread that is sending.
-    socket: Arc<TcpStream>,
+    socket: Arc<Socket>,
     unread: Vec<u8>,
 }
 
 pub async fn serve(shuffle: Arc<Shuffle>, stream: TcpStream) {
-    let Ok(mut connection) = Connection::new(stream) else { return };
+    let Ok(mut connection) = Connection::new(&shuffle, stream) else { return };
     match connection.answer_all(&shuffle).await {
-        Ok(()) | Err(Failure::Socket) => {}
+        Ok(()) => drop(timeout(FAREWELL_TIMEOUT, connection.socket.finish()).await),
+        Err(Failure::Socket) => {}
         Err(Failure::File(error)) => tracing::warn!("shuffle: {error}"),
         Err(Failure::Rejected(rejection)) => {
             // Anyone can cause the other kinds, and so could fill the log with them.
@@ -44,17 +44,17 @@ pub async fn serve(shuffle: Arc<Shuffle>, stream: TcpStream) {
     }
 }
 
-pub async fn turn_away(stream: TcpStream, limit: usize) {
+pub async fn turn_away(shuffle: Arc<Shuffle>, stream: TcpStream) {
+    let limit = shuffle.most_connections;
     let cause = format!("the shuffle has its {limit} connections (mapreduce.shuffle.max.connections)");
-    if let Ok(connection) = Connection::new(stream) {
+    if let Ok(connection) = Connection::new(&shuffle, stream) {
         connection.reject(&Rejection::new(StatusCode::TOO_MANY_REQUESTS, cause), RETRY_AFTER).await;
     }
 }
 
 impl Connection {
-    fn new(stream: TcpStream) -> io::Result<Self> {
-        stream.set_nodelay(true)?;
-        Ok(Self { socket: Arc::new(stream), unread: Vec::new() })
+    fn new(shuffle: &Shuffle, stream: TcpStream) -> io::Result<Self> {
+        Ok(Self { socket: Arc::new(Socket::new(stream, shuffle.tls.clone())?), unread: Vec::new() })
     }
 
     async fn answer_all(&mut self, shuffle: &Arc<Shuffle>) -> Result<(), Failure> {
@@ -79,15 +79,9 @@ impl Connection {
                 return Ok(request);
             }
             let mut bytes = [0; 4096];
-            let length = self.read(&mut bytes).await.ok_or(Failure::Socket)?;
+            let length = self.socket.read(&mut bytes).await.ok_or(Failure::Socket)?;
             self.unread.extend(&bytes[..length]);
         }
-    }
-
-    /// `None` once the peer has gone.
-    async fn read(&self, bytes: &mut [u8]) -> Option<usize> {
-        let read = self.socket.async_io(Interest::READABLE, || self.socket.try_read(bytes));
-        read.await.ok().filter(|&length| length > 0)
     }
 
     async fn send(
@@ -134,13 +128,10 @@ impl Connection {
             cause.len() + 1
         );
         let farewell = async {
-            let mut rest = reply.as_bytes();
-            while !rest.is_empty() {
-                rest = &rest[self.socket.async_io(Interest::WRITABLE, || self.socket.try_write(rest)).await?..];
-            }
+            self.socket.write_all(reply.as_bytes()).await?;
             // Closing with input unread would reset the connection, and could destroy the reply.
-            rustix::net::shutdown(&self.socket, Shutdown::Write)?;
-            while self.read(&mut [0; 4096]).await.is_some() {}
+            self.socket.finish().await?;
+            while self.socket.read(&mut [0; 4096]).await.is_some() {}
             io::Result::Ok(())
         };
         timeout(FAREWELL_TIMEOUT, farewell).await.ok();

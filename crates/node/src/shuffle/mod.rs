@@ -5,10 +5,12 @@
 //!
 //! - `request` reads and checks requests, and `connection` answers them in turn.
 //! - `output` finds a map's files and caches their indexes, and `transfer` sends their parts.
+//! - `socket` is where TLS comes in.
 
 mod connection;
 mod output;
 mod request;
+mod socket;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -50,6 +52,7 @@ const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 pub struct Shuffle {
     port: u16,
+    tls: Option<Arc<rustls::ServerConfig>>,
     most_connections: usize,
     always_keeps_alive: bool,
     keep_alive_timeout: Duration,
@@ -82,6 +85,7 @@ impl Shuffle {
         let affordable = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(65_536) as usize / 4;
         let shuffle = Self {
             port: listener.local_addr()?.port(),
+            tls: gate.shuffle_tls()?,
             most_connections: Some(settings.shuffle_max_connections as usize)
                 .filter(|&most| most > 0)
                 .unwrap_or(affordable),
@@ -106,7 +110,7 @@ impl Shuffle {
                     served.spawn(connection::serve(Arc::clone(&self), stream));
                 }
                 Ok((stream, _)) if turned_away.len() < MOST_TURNED_AWAY => {
-                    turned_away.spawn(connection::turn_away(stream, self.most_connections));
+                    turned_away.spawn(connection::turn_away(Arc::clone(&self), stream));
                 }
                 Ok(_) => {}
                 Err(error) => {

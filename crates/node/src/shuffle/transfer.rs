@@ -13,11 +13,11 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use heddle_wire::token::put_length;
-use tokio::net::TcpStream;
 
 use super::Job;
 use super::output::{self, OutputCache};
 use super::request::{Rejection, Request};
+use super::socket::Socket;
 use crate::disk::Context;
 
 /// Smaller parts are gathered into one write, which costs less than a packet and a system call for each.
@@ -85,7 +85,7 @@ impl Transfer {
     }
 
     /// Sends as much as the socket takes. Call it with the job's rights.
-    pub fn advance(&mut self, socket: &TcpStream, outputs: &OutputCache) -> Result<Progress, Failure> {
+    pub fn advance(&mut self, socket: &Socket, outputs: &OutputCache) -> Result<Progress, Failure> {
         loop {
             self.fill_buffer().map_err(|error| self.file_failed(error, outputs))?;
             let sent = match &mut self.current {
@@ -93,7 +93,10 @@ impl Transfer {
                     socket.try_write(&self.buffer).map(|length| drop(self.buffer.drain(..length)))
                 }
                 Some((piece, file)) => send_file(socket, file, &mut piece.range),
-                None => return Ok(Progress::Done),
+                None => match socket.try_flush() {
+                    Ok(()) => return Ok(Progress::Done),
+                    failure => failure,
+                },
             };
             self.has_sent = true;
             match sent.map_err(|error| (error.kind(), error)) {
@@ -146,20 +149,8 @@ fn unreadable(error: io::Error) -> Rejection {
 }
 
 /// Sends the start of the range, and takes that off it.
-fn send_file(socket: &TcpStream, file: &File, range: &mut Range<u64>) -> io::Result<()> {
-    let length = (range.end - range.start).min(1 << 30) as usize;
-    #[cfg(target_os = "linux")]
-    let sent = {
-        let mut offset = range.start;
-        let send = || Ok(rustix::fs::sendfile(socket, file, Some(&mut offset), length)?);
-        socket.try_io(tokio::io::Interest::WRITABLE, send)?
-    };
-    #[cfg(not(target_os = "linux"))]
-    let sent = {
-        let mut bytes = vec![0; length.min(BUFFER_BYTES)];
-        let read = file.read_at(&mut bytes, range.start)?;
-        socket.try_write(&bytes[..read])?
-    };
+fn send_file(socket: &Socket, file: &File, range: &mut Range<u64>) -> io::Result<()> {
+    let sent = socket.try_write_file(file, range)?;
     range.start += sent as u64;
     if sent == 0 { Err(io::Error::new(ErrorKind::UnexpectedEof, "it is shorter than its index says")) } else { Ok(()) }
 }

@@ -154,7 +154,7 @@ async fn describe_container(host: &Host, caller: &Caller, container: &Container)
         memory_mb: grant.resource.memory_mb,
         vcores: grant.resource.vcores,
         execution_type: "GUARANTEED",
-        container_logs_link: grant.log_url(&container.owner.user),
+        container_logs_link: grant.log_url(host.gate.scheme(), &container.owner.user),
         node_id: host.id.clone(),
         container_log_files: files.into_iter().map(|file| file.name).collect(),
     }

@@ -8,9 +8,9 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
 use futures_util::TryStreamExt;
-use heddle_api::escaped as in_url;
 use heddle_gate::{Parameters, Segments, WebError};
 use heddle_model::{Caller, ContainerId};
+use heddle_model::{escaped as in_url, logs_path};
 use serde::Deserialize;
 
 use super::logs::{Logs, between, chunks, position, web_error};
@@ -57,10 +57,6 @@ fn heading(title: &str) -> String {
     )
 }
 
-fn address(id: ContainerId, user: &str) -> String {
-    format!("/node/containerlogs/{id}/{}", in_url(user))
-}
-
 async fn node(State(host): State<Arc<Host>>) -> Html<String> {
     let health = host.health();
     let mut page = heading(&format!("Node {}", host.id));
@@ -68,7 +64,7 @@ async fn node(State(host): State<Arc<Host>>) -> Html<String> {
     for container in host.containers() {
         let (id, user, status) = (container.id, &container.owner.user, container.status());
         let size = as_text(&status.resource.unwrap_or_default().to_string());
-        page += &format!("<li><a href=\"{}\">{id}</a> {} {} {size}", address(id, user), as_text(user), status.state);
+        page += &format!("<li><a href=\"{}\">{id}</a> {} {} {size}", logs_path(id, user), as_text(user), status.state);
     }
     Html(page + "</ul>")
 }
@@ -81,7 +77,7 @@ async fn listing(
     let logs = Logs::find(&host, &caller, id).await?;
     let mut page = heading(&format!("Logs of {id}")) + "<ul>";
     for file in logs.list().await? {
-        let target = format!("{}/{}?start={TAIL}", address(id, &logs.owner.user), in_url(&file.name));
+        let target = format!("{}/{}?start={TAIL}", logs_path(id, &logs.owner.user), in_url(&file.name));
         page += &format!("<li><a href=\"{target}\">{}</a> {} bytes", as_text(&file.name), file.length);
     }
     Ok(Html(page + "</ul>"))
@@ -108,7 +104,7 @@ async fn content(
         "{}<p>Bytes {start} to {end} of {}. <a href=\"?start=0\">Whole log</a> | <a href=\"{}\">Other logs</a><pre>\n",
         heading(&format!("{name} of {id}")),
         extent.end,
-        address(id, &logs.owner.user),
+        logs_path(id, &logs.owner.user),
     );
     let body = between(before, chunks(file, start..end).map_ok(|bytes| escape(&bytes).into()), "</pre>".to_owned());
     Ok(([(header::CONTENT_TYPE, "text/html; charset=utf-8")], body).into_response())

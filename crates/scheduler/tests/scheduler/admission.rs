@@ -12,7 +12,7 @@ use heddle_scheduler::{Admission, Admitted};
 use crate::harness::*;
 
 fn caller(user: &str, groups: &[&str]) -> Caller {
-    Caller { user: user.into(), groups: groups.iter().map(|group| (*group).to_owned()).collect() }
+    Caller { groups: groups.iter().map(|group| (*group).to_owned()).collect(), ..Caller::named(user) }
 }
 
 fn admit(cluster: &mut Cluster, admission: Admission<'_>) -> Result<Admitted, Refusal> {

@@ -2,7 +2,7 @@
 
 use heddle_model::{
     ApplicationRecord, ApplicationReport, ApplicationState, AttemptRecord, AttemptState, ContainerReport, ExitStatus,
-    LogAggregationStatus, MasterKind, NodeReport, NodeState, Resource, Timestamp,
+    Links, LogAggregationStatus, MasterKind, NodeReport, NodeState, Resource, Timestamp,
 };
 
 use super::client::iso_8601;
@@ -36,8 +36,7 @@ same_variants!(
 /// What reports need besides the model's.
 #[derive(Clone, Copy, Debug)]
 pub struct ReportContext<'a> {
-    /// The `host:port` under whose `/proxy/` applications' pages are found.
-    pub web_address: &'a str,
+    pub links: &'a Links,
     pub now: Timestamp,
 }
 
@@ -114,7 +113,7 @@ impl ReportContext<'_> {
     fn tracking_url(&self, record: &ApplicationRecord, attempt: &AttemptRecord) -> String {
         match record.master {
             MasterKind::Unmanaged => master_address(attempt).2.unwrap_or_default(),
-            MasterKind::Launched | MasterKind::BuiltIn => record.id.tracking_url(self.web_address),
+            MasterKind::Launched | MasterKind::BuiltIn => self.links.tracking_url(record.id),
         }
     }
 
@@ -149,10 +148,10 @@ impl ReportContext<'_> {
     }
 }
 
-impl From<&ContainerReport> for messages::ContainerReport {
-    fn from(report: &ContainerReport) -> Self {
-        let grant = &report.grant;
-        Self {
+impl ReportContext<'_> {
+    pub fn container(&self, report: &ContainerReport) -> messages::ContainerReport {
+        let (grant, scheme) = (&report.grant, self.links.scheme);
+        messages::ContainerReport {
             container_id: Some(grant.id.into()),
             resource: Some((&grant.resource).into()),
             node_id: Some((&grant.node).into()),
@@ -160,10 +159,10 @@ impl From<&ContainerReport> for messages::ContainerReport {
             creation_time: time(Some(grant.granted_at)),
             finish_time: time(report.finished_at),
             diagnostics: Some(report.diagnostics.clone()),
-            log_url: Some(grant.log_url(&report.user)),
+            log_url: Some(grant.log_url(scheme, &report.user)),
             exit_status: Some(report.exit_status.unwrap_or(ExitStatus::INVALID).0),
             state: number::<messages::ContainerState>(report.state),
-            node_http_address: Some(format!("http://{}", grant.http_address())),
+            node_http_address: Some(scheme.origin(grant.http_address())),
             execution_type: Some(messages::ExecutionType::Guaranteed.into()),
         }
     }

@@ -44,6 +44,10 @@ impl Call {
         self.protocol == protocol.as_bytes()
     }
 
+    pub(super) fn method(&self) -> Bytes {
+        self.method.clone()
+    }
+
     pub(crate) fn is_method(&self, method: &str) -> bool {
         self.method == method.as_bytes()
     }
@@ -99,6 +103,12 @@ impl Reply {
     pub(crate) fn no_such_method(call: &Call) -> Self {
         let message = format!("{} of {} is not supported by Heddle", shown(&call.method), shown(&call.protocol));
         Self::failure(exception::NO_SUCH_METHOD, ErrorDetail::NoSuchMethod, message)
+    }
+
+    /// The cause, if this says that the caller has no right, or a bad token.
+    pub(super) fn denial(&self) -> Option<&str> {
+        let classes = [RefusalKind::AccessDenied, RefusalKind::InvalidToken].map(exception::class_of);
+        self.0.as_ref().err().filter(|failure| classes.contains(&failure.class)).map(|failure| &*failure.message)
     }
 
     pub(super) fn put(self, call_id: i32, out: &mut Vec<u8>) {

@@ -16,4 +16,4 @@ pub use call::{Call, Reply};
 pub use client::{Connection, RpcError};
 pub use login::Login;
 pub use server::{Limits, Server};
-pub use service::{Accepts, Identity, Peer, Service};
+pub use service::{Accepts, DenialLog, Identity, Peer, Service};

@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_model::RefusalKind;
+use futures_util::FutureExt;
+use heddle_model::{RefusalKind, Tally};
 use rustix::net::sockopt;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -15,11 +16,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::session::Link;
 use super::{Reply, Service};
 
+const MOST_TURNED_AWAY: usize = 256;
+
 /// What one port puts up with. Anything past a limit gets an error that names it.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub frame_bytes: usize,
     pub connections: usize,
+    pub connections_from_an_address: usize,
     /// On one connection.
     pub calls_in_flight: usize,
     /// How long a peer may take over its greeting, or stall in the middle of a frame or a reply.
@@ -28,7 +32,22 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { frame_bytes: 16 << 20, connections: 100_000, calls_in_flight: 1024, patience: Duration::from_secs(30) }
+        Self {
+            frame_bytes: 16 << 20,
+            connections: 100_000,
+            connections_from_an_address: 20_000,
+            calls_in_flight: 1024,
+            patience: Duration::from_secs(30),
+        }
+    }
+}
+
+impl Limits {
+    fn too_many_connections(&self) -> Reply {
+        Reply::fatal(RefusalKind::Unavailable.because(format!(
+            "this port is at its limit of {} connections, or of {} from one address",
+            self.connections, self.connections_from_an_address
+        )))
     }
 }
 
@@ -64,19 +83,22 @@ impl Server {
 }
 
 async fn accept<S: Service>(listener: TcpListener, service: Arc<S>, limits: Limits, stop: CancellationToken) {
-    let mut connections = JoinSet::new();
+    let (mut connections, mut turned_away, by_address) = (JoinSet::new(), JoinSet::new(), Tally::default());
     let mut failing = false;
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        while connections.try_join_next().is_some() {}
+        while connections.try_join_next().or_else(|| turned_away.try_join_next()).is_some() {}
         match accepted {
-            Ok((stream, remote)) if connections.len() < limits.connections => {
-                failing = false;
-                connections.spawn(Link::new(stream, remote, limits).serve(service.clone()));
-            }
             Ok((stream, remote)) => {
-                let message = format!("this port is at its limit of {} connections", limits.connections);
-                let refusal = Reply::fatal(RefusalKind::Unavailable.because(message));
-                tokio::spawn(Link::new(stream, remote, limits).turn_away(refusal));
+                failing = false;
+                let link = Link::new(stream, remote, limits);
+                match by_address.enter(remote.ip(), limits.connections_from_an_address) {
+                    Some(place) if connections.len() < limits.connections => {
+                        connections.spawn(link.serve(service.clone()).map(|()| drop(place)));
+                    }
+                    // Past this they are closed unanswered, or they would use up the open files.
+                    _ if turned_away.len() >= MOST_TURNED_AWAY => {}
+                    _ => drop(turned_away.spawn(link.turn_away(limits.too_many_connections()))),
+                }
             }
             Err(error) => {
                 if !std::mem::replace(&mut failing, true) {

@@ -1,6 +1,6 @@
 //! What a daemon implements to serve a port.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use heddle_model::{Refusal, RefusalKind};
 
@@ -30,6 +30,8 @@ pub struct Peer<T> {
     pub identity: Identity<T>,
 }
 
+pub type DenialLog = fn(user: Option<&str>, address: Option<IpAddr>, action: &str, cause: &str);
+
 /// For each connection the server calls `read_token` if a token is shown, then `admit`, then `call` for each call.
 pub trait Service: Send + Sync + 'static {
     /// What a token's identifier says.
@@ -37,7 +39,15 @@ pub trait Service: Send + Sync + 'static {
     /// What is known about an admitted connection.
     type Session: Send + Sync;
 
+    /// Hears of each login and call that is denied.
+    const DENIAL_LOG: DenialLog = |_, _, _, _| {};
+
     fn accepts(&self) -> Accepts;
+
+    /// Whom a denial is put down to.
+    fn user(_session: &Self::Session) -> Option<&str> {
+        None
+    }
 
     /// Reads an identifier that is not proved yet, and gives the password that its rightful holder has.
     fn read_token(&self, _identifier: &[u8]) -> Result<(Self::Token, Password), Refusal> {

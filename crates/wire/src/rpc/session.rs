@@ -96,17 +96,32 @@ impl Link {
     }
 
     pub async fn serve<S: Service>(mut self, service: Arc<S>) {
-        let patience = self.limits.patience;
+        let (patience, address) = (self.limits.patience, Some(self.remote.ip().to_canonical()));
         // Boxed, so that an idle connection does not keep the room that its greeting needed.
         let session = match Box::pin(timeout(patience, self.greet(&*service))).await {
             Ok(Ok(session)) => session,
-            Ok(Err(end)) => return self.close(end).await,
+            Ok(Err(end)) => {
+                if let End::Fatal(reply) = &end
+                    && let Some(cause) = reply.denial()
+                {
+                    S::DENIAL_LOG(None, address, "log in", cause);
+                }
+                return self.close(end).await;
+            }
             Err(_) => {
                 let message = format!("the RPC greeting was not complete after {patience:?}");
                 return self.close(RefusalKind::Invalid.because(message).into()).await;
             }
         };
-        let begin = |id: i32, call: Call| service.call(&session, call).map(move |reply| (id, reply));
+        let begin = |id: i32, call: Call| {
+            let (method, session) = (call.method(), &session);
+            service.call(session, call).map(move |reply| {
+                if let Some(cause) = reply.denial() {
+                    S::DENIAL_LOG(S::user(session), address, &String::from_utf8_lossy(&method), cause);
+                }
+                (id, reply)
+            })
+        };
         let mut calls = InFlight { first: None, others: None };
         let Err(end) = poll_fn(|cx| self.poll_calls(&mut calls, begin, cx)).await;
         if let End::Fatal(reply) = end {

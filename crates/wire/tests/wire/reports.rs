@@ -44,7 +44,8 @@ fn waiting() -> ApplicationRecord {
 
 #[test]
 fn an_application_that_has_nothing_yet_still_has_what_clients_dereference() {
-    let report = ReportContext { web_address: "manager:8088", now: Timestamp(2000) }.application(&ApplicationReport {
+    let links = heddle_model::Links { scheme: heddle_model::Scheme::Http, proxy: "manager:8088".into() };
+    let report = ReportContext { links: &links, now: Timestamp(2000) }.application(&ApplicationReport {
         record: Arc::new(waiting()),
         progress: 0.0,
         diagnostics: String::new(),

@@ -5,7 +5,9 @@ use axum::extract::State;
 use axum::response::Redirect;
 use heddle_api::words::{memory, span, standing};
 use heddle_gate::{Parameters, Segments};
-use heddle_model::{ApplicationId, ApplicationRecord, Caller, Consumed, ContainerReport, Timestamp};
+use heddle_model::{
+    ApplicationId, ApplicationRecord, Caller, Consumed, ContainerId, ContainerReport, Timestamp, logs_path,
+};
 use maud::{Markup, html};
 
 use super::parts::{ErrorPage, Page, badge, bar, frame, headings, legend, moment, pager, percent, rows_of};
@@ -94,6 +96,11 @@ fn facts(record: &ApplicationRecord, consumed: Consumed, now: Timestamp) -> Mark
     }
 }
 
+/// It has no scheme: a node speaks whichever the page came by.
+pub(super) fn logs_link(node: &str, container: ContainerId, user: &str) -> String {
+    format!("//{node}{}", logs_path(container, user))
+}
+
 fn attempts(record: &ApplicationRecord, now: Timestamp) -> Markup {
     let end = record.finished_at().unwrap_or(now);
     let along = |time: Timestamp| {
@@ -112,7 +119,7 @@ fn attempts(record: &ApplicationRecord, now: Timestamp) -> Markup {
                     td { (span(finished.0.saturating_sub(attempt.started_at.0))) }
                     td { div.bar { i.used style={ "left:" (along(attempt.started_at)) "%;right:" (100.0 - along(finished)) "%" } {} } }
                     td { @if let Some(status) = attempt.master_exit_status { (status) } }
-                    td { @if let Some(grant) = master { a href=(grant.log_url(record.user())) { "Logs" } } }
+                    td { @if let Some(grant) = master { a href=(logs_link(&grant.http_address(), grant.id, record.user())) { "Logs" } } }
                 }
             }
         }
@@ -141,7 +148,7 @@ pub(super) fn containers(reports: &[ContainerReport], now: Timestamp) -> Markup 
                         (grant.resource.vcores)
                     }
                     td { (span(finished_at.unwrap_or(now).0.saturating_sub(grant.granted_at.0))) }
-                    td { a href=(grant.log_url(user)) { "Logs" } }
+                    td { a href=(logs_link(&grant.http_address(), grant.id, user)) { "Logs" } }
                 }
             }
         }

@@ -124,7 +124,7 @@ fn instances(user: &str, reports: &[InstanceReport]) -> Markup {
                     td { @if let Some(held) = &report.container { (span(now.0.saturating_sub(held.granted_at.0))) } }
                     td title=[report.last_failure.as_ref().map(|exit| &exit.diagnostics)] { (report.restarts) }
                     td { @if let Some(held) = &report.container {
-                        a href={ "http://" (held.node.host) ":" (held.http_port) "/node/containerlogs/" (held.id) "/" (escaped(user)) } { "Logs" }
+                        a href=(super::application::logs_link(&format!("{}:{}", held.node.host, held.http_port), held.id, user)) { "Logs" }
                     } }
                 }
             }

@@ -11,7 +11,7 @@ use heddle_api::cluster::{
 use heddle_gate::{Body, Parameters, Segments, WebError};
 use heddle_model::{
     ApplicationId, ApplicationRecord, ApplicationReport, ApplicationState, AttemptId, AttemptRecord, Caller,
-    ContainerId, Refusal, RefusalKind, Signal, Timestamp,
+    ContainerId, Links, Refusal, RefusalKind, Signal, Timestamp,
 };
 
 use super::filter::{record_filter, single};
@@ -26,7 +26,7 @@ const OPTIONAL_FIELDS: [&str; 5] =
 /// Turns reports into records, without the fields that the caller did not want or may not see.
 struct Describer {
     cluster_id: u64,
-    proxy: std::sync::Arc<str>,
+    links: Links,
     now: Timestamp,
     left_out: Vec<String>,
 }
@@ -38,11 +38,11 @@ impl Describer {
             let message = format!("bad deSelects {unknown:?}; use any of {}", OPTIONAL_FIELDS.join(", "));
             return Err(RefusalKind::Invalid.because(message));
         }
-        Ok(Self { cluster_id: web.started_at.0, proxy: web.tracking_address.clone(), now: now(), left_out })
+        Ok(Self { cluster_id: web.started_at.0, links: web.links.clone(), now: now(), left_out })
     }
 
     fn describe(&self, report: &ApplicationReport, may_view: bool) -> Application {
-        let mut application = Application::new(report, self.cluster_id, &self.proxy, self.now);
+        let mut application = Application::new(report, self.cluster_id, &self.links, self.now);
         let is_left_out = |field: &str| self.left_out.iter().any(|name| name == field);
         application.timeouts.take_if(|_| is_left_out("timeouts"));
         application.app_node_label_expression.take_if(|_| is_left_out("appNodeLabelExpression"));
@@ -169,7 +169,8 @@ pub(super) async fn attempts(
     Segments(id): Segments<ApplicationId>,
 ) -> Reply<AttemptsReply> {
     let record = &web.visible_application(&caller, id).await?.record;
-    let app_attempt = record.attempts.iter().map(|attempt| Attempt::new(attempt, record.user())).collect();
+    let app_attempt =
+        record.attempts.iter().map(|attempt| Attempt::new(attempt, web.links.scheme, record.user())).collect();
     Ok(Json(AttemptsReply { app_attempts: Attempts { app_attempt } }))
 }
 
@@ -183,7 +184,7 @@ pub(super) async fn attempt(
     Segments((id, attempt)): Segments<(ApplicationId, AttemptId)>,
 ) -> Reply<AttemptReply> {
     let record = &web.visible_application(&caller, id).await?.record;
-    Ok(Json(AttemptReply { app_attempt: AttemptDetails::new(attempt_of(record, attempt)?, &web.tracking_address) }))
+    Ok(Json(AttemptReply { app_attempt: AttemptDetails::new(attempt_of(record, attempt)?, &web.links) }))
 }
 
 pub(super) async fn containers(
@@ -195,9 +196,10 @@ pub(super) async fn containers(
     // Containers that outlive an attempt belong to the next.
     let is_current = attempt_of(record, attempt)?.id == record.current_attempt().id;
     let reports = if is_current { web.engine.step(|cluster| cluster.application_containers(id)) } else { Vec::new() };
-    let now = now();
-    let reply =
-        large(move || ContainersReply { container: reports.iter().map(|one| Container::new(one, now)).collect() });
+    let (scheme, now) = (web.links.scheme, now());
+    let reply = large(move || ContainersReply {
+        container: reports.iter().map(|one| Container::new(one, scheme, now)).collect(),
+    });
     let mut response = reply.await?;
     response.extensions_mut().insert(heddle_gate::XmlRoot("containers"));
     Ok(response)
@@ -213,7 +215,7 @@ pub(super) async fn container(
         return Err(RefusalKind::ContainerNotFound.because(format!("{container} is not of {id}")).into());
     }
     let report = web.engine.step(|cluster| cluster.container_report(container))?;
-    Ok(Json(ContainerReply { container: Container::new(&report, now()) }))
+    Ok(Json(ContainerReply { container: Container::new(&report, web.links.scheme, now()) }))
 }
 
 pub(super) async fn signal(

@@ -78,8 +78,7 @@ async fn change(
     caller: &Caller,
     command: impl FnOnce(&mut Cluster) -> Result<(), Refusal>,
 ) -> Result<(), WebError> {
-    web.engine.gate().require_administrator(caller, "change node labels").await?;
-    Ok(web.engine.commit(command).await?)
+    Ok(web.engine.administer(caller, "change node labels", "the cluster", command).await?)
 }
 
 pub(super) async fn add(

@@ -34,7 +34,7 @@ pub(super) async fn resize(
     Segments(id): Segments<NodeId>,
     Body(NodeResize { resource }): Body<NodeResize>,
 ) -> Result<Response, WebError> {
-    web.engine.gate().require_administrator(&caller, "resize a node").await?;
-    web.engine.commit(|cluster| cluster.set_node_capacities(vec![(id.clone(), resource.0)])).await?;
+    let capacities = vec![(id.clone(), resource.0)];
+    web.engine.administer(&caller, "resize a node", &id, |cluster| cluster.set_node_capacities(capacities)).await?;
     Ok(rooted("resourceInfo", ResourceInfo::from(&node_in(&web.engine.nodes().await, &id)?.capacity)))
 }

@@ -36,7 +36,7 @@ pub(super) async fn submit(
     Body(body): Body<SubmissionBody>,
 ) -> Result<Response, WebError> {
     let submission = submission(body)?;
-    let location = format!("http://{}/ws/v1/cluster/apps/{}", web.address, submission.id);
+    let location = format!("{}/ws/v1/cluster/apps/{}", web.links.scheme.origin(&web.address), submission.id);
     web.engine.submit(&caller, submission).await?;
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, location)]).into_response())
 }
