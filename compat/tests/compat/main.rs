@@ -17,5 +17,6 @@ mod shuffle;
 mod simulated;
 mod spark;
 mod startup;
+mod tls;
 mod up;
 mod web;

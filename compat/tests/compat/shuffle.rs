@@ -104,6 +104,23 @@ fn word_count_shuffles_after_the_node_is_killed() -> Result<()> {
 }
 
 #[test]
+fn word_count_shuffles_over_tls() -> Result<()> {
+    let jars = Bundle::HadoopExamples;
+    let mut cluster = start(Plan::new(Product::Heddle), jars, &[])?;
+    crate::tls::protect_shuffle(&mut cluster)?;
+    cluster.nodes[0].daemon.stop()?;
+    cluster.restart_stopped()?;
+    // Large enough to fill a socket.
+    let words: Vec<_> = (0..300_000).map(|word| format!("word-{word:012}")).collect();
+    cluster.scratch.write("input/words", words.join(" "))?;
+    let [input, output] = ["input", "output"].map(|name| cluster.folder().join(name));
+    let mut client = cluster.java(jars, "org.apache.hadoop.examples.WordCount")?;
+    assert_counters(&client.args([&input, &output]).succeed()?, &["Shuffled Maps =1", "Failed Shuffles=0"]);
+    assert!(read_counts(&output)?.into_iter().eq(words.into_iter().map(|word| (word, 1))));
+    Ok(())
+}
+
+#[test]
 fn terasort_on_two_nodes_passes_teravalidate() -> Result<()> {
     const ROWS: usize = 100_000;
     let jars = Bundle::HadoopExamples;

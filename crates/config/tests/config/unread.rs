@@ -13,7 +13,7 @@ fn what_decides_who_gets_what_or_who_gets_in_is_refused() {
         ("hadoop.security.authentication", "Kerberos"),
         ("hadoop.rpc.protection", "authentication,privacy"),
         ("hadoop.security.group.mapping", "org.apache.hadoop.security.LdapGroupsMapping"),
-        ("yarn.http.policy", "HTTPS_ONLY"),
+        ("yarn.http.policy", "HTTP_AND_HTTPS"),
         ("yarn.authorization-provider", "org.apache.ranger.authorization.yarn.authorizer.RangerYarnAuthorizer"),
         ("yarn.scheduler.configuration.store.class", "zk"),
         ("yarn.scheduler.queue-placement-rules", "user-group,com.example.Rule"),

@@ -32,11 +32,11 @@ fn the_log_can_be_json_and_its_level_changes_while_the_daemon_runs() -> Result<(
     let client = Client::new(&web, "the test");
     let mut filter = String::new();
     wait_for(|| client.stream("/logLevel").ok())?.read_to_string(&mut filter)?;
-    assert_eq!((filter.as_str(), place.read("log").as_str()), ("error\n", ""));
+    assert_eq!((filter.as_str(), place.read("log").as_str()), ("audit=info,error\n", ""));
     client.stream("/logLevel?level=info")?;
     let log = place.wait_for_text("log", "}\n")?;
     let line: Value = serde_json::from_str(log.lines().next().unwrap())?;
-    assert_eq!((&line["level"], &line["filter"]), (&"INFO".into(), &"info".into()));
+    assert_eq!((&line["target"], &line["subject"]), (&"audit".into(), &"audit=info,info".into()));
     Ok(())
 }
 

@@ -4,12 +4,11 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::routing::{delete, get, post};
 use axum::{Extension, Json, Router};
-use heddle_gate::{Body, Segments, WebError};
+use heddle_gate::{Body, Segments, WebError, audit};
 use heddle_model::service::{RunEvent, RunRequest, ServiceCommand, ServiceKey};
 use heddle_model::{ApplicationId, Caller};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
-use tracing::info;
 
 use super::stream::{Lines, TICK};
 use super::{Services, lock};
@@ -33,7 +32,7 @@ async fn start(
     Body(request): Body<RunRequest>,
 ) -> Result<Json<ApplicationId>, WebError> {
     let application = services.0.engine.commit(|cluster| cluster.start_run(&caller, request)).await?;
-    info!(%application, user = &*caller.user, "submitted");
+    audit::done(&caller, "submit", application);
     Ok(Json(application))
 }
 
