@@ -16,8 +16,9 @@ use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, Fi
 const JARS: [&str; 4] = ["hadoop-common", "hadoop-yarn-api", "hadoop-yarn-common", "hadoop-yarn-server-common"];
 const FIRST_EXTENSION: i32 = 1000;
 
-const SERVICES: [(&str, &str); 5] = [
+const SERVICES: [(&str, &str); 6] = [
     ("Admin", "ResourceManagerAdministrationProtocolService"),
+    ("Availability", "HAServiceProtocolService"),
     ("Client", "ApplicationClientProtocolService"),
     ("Containers", "ContainerManagementProtocolService"),
     ("Master", "ApplicationMasterProtocolService"),

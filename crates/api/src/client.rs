@@ -10,9 +10,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use ureq::http::Method;
-use ureq::http::{Request, Response};
+use ureq::http::{Request, Response, StatusCode};
 use ureq::tls::{Certificate, TlsConfig};
 
+use crate::managers::Managers;
 use crate::node::RawLogQuery;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,6 +31,10 @@ pub enum ClientError {
     Refused { status: u16, message: String },
     #[error("{address} (from {origin}) does not answer {path} as Heddle does: {cause}")]
     Unexpected { address: Arc<str>, origin: Arc<str>, path: String, cause: String },
+    #[error("{address} is a standby")]
+    Standby { address: Arc<str> },
+    #[error("no manager is active: {0}")]
+    NoLeader(String),
 }
 
 impl ClientError {
@@ -46,6 +51,8 @@ pub struct Client {
     address: Arc<str>,
     origin: Arc<str>,
     user: Option<Arc<str>>,
+    /// With several managers, calls go to whichever leads.
+    managers: Option<Arc<Managers>>,
 }
 
 impl Client {
@@ -60,6 +67,7 @@ impl Client {
             address: address.into(),
             origin: origin.into(),
             user: user.map(Arc::from),
+            managers: None,
         }
     }
 
@@ -68,10 +76,16 @@ impl Client {
         Self { agent: agent(tls_trusting(trusted)), scheme: Scheme::Https, ..self }
     }
 
+    /// Calls whichever of the managers at `addresses` leads. It must be the last step in making a client.
+    pub fn following(self, addresses: &[String]) -> Self {
+        let each = addresses.iter().map(|address| Self { address: address.as_str().into(), ..self.clone() });
+        Self { managers: Some(Managers::new(each.collect())), address: addresses.join(", ").into(), ..self }
+    }
+
     /// A client for the node whose web port the manager gave as `address`.
     pub fn node(&self, address: &str) -> Self {
         let address = address.split_once("://").map_or(address, |(_, bare)| bare).into();
-        Self { address, origin: "the manager's list of nodes".into(), ..self.clone() }
+        Self { address, origin: "the manager's list of nodes".into(), managers: None, ..self.clone() }
     }
 
     pub fn address(&self) -> &str {
@@ -124,6 +138,10 @@ impl Client {
         body: Vec<u8>,
         timeout: Option<Duration>,
     ) -> Result<Response<ureq::Body>, ClientError> {
+        if let Some(managers) = &self.managers {
+            let call = |leader: &Self| leader.exchange(method.clone(), path, body.clone(), timeout);
+            return managers.call(method == Method::GET, call);
+        }
         let separator = if path.contains('?') { '&' } else { '?' };
         let claim = self.user.as_ref().map(|user| format!("{separator}user.name={}", escaped(user)));
         let request = Request::builder()
@@ -136,6 +154,9 @@ impl Client {
         let status = response.status();
         if status.is_success() {
             return Ok(response);
+        }
+        if status == StatusCode::TEMPORARY_REDIRECT {
+            return Err(ClientError::Standby { address: self.address.clone() });
         }
         let details = response.body_mut().with_config().limit(LONGEST_ERROR_BYTES).read_json::<Value>();
         let details = details.unwrap_or_default();
@@ -173,6 +194,7 @@ fn agent(tls: TlsConfig) -> ureq::Agent {
         .proxy(None)
         .tls_config(tls)
         .http_status_as_error(false)
+        .max_redirects(0)
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .user_agent(concat!("heddle/", env!("CARGO_PKG_VERSION")))
         .accept("application/json, */*;q=0.5");

@@ -5,6 +5,7 @@
 
 mod client;
 pub mod cluster;
+mod managers;
 pub mod monitoring;
 pub mod node;
 pub mod own;

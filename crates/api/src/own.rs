@@ -31,6 +31,12 @@ impl From<Reason> for ExplainedReason {
     }
 }
 
+/// `/heddle/v1/leader` and `/heddle/v1/failover`: the manager that leads, or is to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Leadership {
+    pub id: String,
+}
+
 /// `/heddle/v1/queues`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Queues {

@@ -130,6 +130,11 @@ impl Cluster {
         }
     }
 
+    /// Grants and preempts nothing more, as another manager may have taken over.
+    pub fn stop_granting(&mut self) {
+        self.scheduler.set_paused(true);
+    }
+
     /// Schedules whatever the step made possible.
     pub fn settle(&mut self) {
         self.schedule();

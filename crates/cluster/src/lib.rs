@@ -18,7 +18,7 @@ mod view;
 
 pub use application::Allocated;
 pub use cluster::Cluster;
-pub use node::{DEFAULT_RACK, Decommission, NodeOrigin};
+pub use node::{DEFAULT_RACK, NodeOrigin};
 pub use outbox::{Commit, CommitId, Effect, Launch};
 pub use record::Record;
 pub use view::{NodeReports, Refresh, View};

@@ -6,6 +6,7 @@
 
 mod access;
 mod audit;
+mod availability;
 mod document;
 mod finding;
 mod folder;
@@ -56,6 +57,11 @@ pub struct Configuration {
 impl Configuration {
     /// Reads `folder`, or gives the defaults for this machine if there is none.
     pub fn load(folder: Option<&Path>, surroundings: &Surroundings, ports: Ports) -> Self {
+        Self::load_as(folder, surroundings, ports, None)
+    }
+
+    /// The same for one of several managers, where the files do not say which.
+    pub fn load_as(folder: Option<&Path>, surroundings: &Surroundings, ports: Ports, manager_id: Option<&str>) -> Self {
         let declared = reference::daemon_keys().into_iter().map(|key| (key.name, key.default));
         let defaults = declared.filter(|(_, default)| !default.is_empty());
         let defaults = defaults.chain([("hadoop.tmp.dir", "/tmp/hadoop-${user.name}")]).collect();
@@ -80,10 +86,10 @@ impl Configuration {
         let access = access::read(&mut reader);
         reader.daemons = Daemons::Both;
         let types = resources::ResourceTypes::read(&mut reader);
-        let (mut manager, trackers) = manager::read(&mut reader);
+        let mut manager = manager::read(&mut reader, manager_id);
         manager.scheduler = queues::read(&mut reader, &types, has_queue_file);
         manager.scheduler.acls_enabled = access.acls_enabled;
-        let node = node::read(&mut reader, trackers, &types);
+        let node = node::read(&mut reader, &manager, &types);
         manager.services.file_system.clone_from(&node.default_file_system);
         let mut settings = Settings { access, manager, node, properties: shown(&reader.properties) };
         match ports {

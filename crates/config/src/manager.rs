@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use heddle_model::settings::format::{
-    ADDRESS, AMOUNT, FLAG, Format, MEGABYTES, NAMES, OPTIONAL_PATH, OPTIONAL_TEXT, list,
-};
+use heddle_model::settings::format::{ADDRESS, AMOUNT, Format, MEGABYTES, OPTIONAL_PATH, list};
 use heddle_model::settings::{Address, ManagerSettings, TRACKER_ADDRESS};
 use heddle_model::{Resource, Scheme, settings};
 
@@ -13,8 +11,6 @@ use crate::finding::{Daemons, Severity};
 use crate::hosts::{host_list, rack_table};
 use crate::reader::Reader;
 
-const AVAILABILITY_KEY: &str = "yarn.resourcemanager.ha.enabled";
-const IDS_KEY: &str = "yarn.resourcemanager.ha.rm-ids";
 const TRACKER_KEY: &str = "yarn.resourcemanager.resource-tracker.address";
 const SCRIPT_KEY: &str = "net.topology.script.file.name";
 const TABLE_KEY: &str = "net.topology.table.file.name";
@@ -47,49 +43,15 @@ settings! {
     }
 }
 
-settings! {
-    /// Several managers.
-    pub struct AvailabilityKeys {
-        /// Whether there are several managers. Heddle's manager refuses it; a node tries each stock manager in turn.
-        enabled: bool = FLAG("yarn.resourcemanager.ha.enabled", "false"),
-        /// The managers' ids. Each has its own `yarn.resourcemanager.hostname.ID`, or addresses with that suffix.
-        ids: Vec<String> = NAMES("yarn.resourcemanager.ha.rm-ids", ""),
-        /// The manager that commands talk to. Unset, it is the first.
-        own_id: Option<String> = OPTIONAL_TEXT("yarn.resourcemanager.ha.id", ""),
-    }
-}
-
-/// The manager's settings, and the tracker address of every manager.
-pub fn read(reader: &mut Reader<'_>) -> (ManagerSettings, Vec<Address>) {
-    reader.daemons = Daemons::Both;
-    let availability = AvailabilityKeys::read(reader);
-    let mut trackers = Vec::new();
-    if availability.enabled {
-        if availability.ids.is_empty() {
-            reader.refuse(AVAILABILITY_KEY, format!("{IDS_KEY} names no managers"));
-        }
-        for id in &availability.ids {
-            let keys = [TRACKER_KEY, "yarn.resourcemanager.hostname"].map(|key| format!("{key}.{id}"));
-            if !keys.iter().any(|key| reader.is_set(key)) {
-                reader.refuse(IDS_KEY, format!("neither {} nor {} is set", keys[1], keys[0]));
-            }
-            reader.properties.manager_id = Some(id.clone());
-            trackers.push(read_declared(reader).tracker_address);
-        }
-        reader.properties.manager_id = availability.own_id.or_else(|| availability.ids.first().cloned());
-        reader.daemons = Daemons::Manager;
-        reader.refuse(AVAILABILITY_KEY, "high availability is not supported, and each manager would act alone");
-    }
-    let mut manager = read_declared(reader);
+pub fn read(reader: &mut Reader<'_>, own_id: Option<&str>) -> ManagerSettings {
+    let availability = crate::availability::read(reader, own_id, read_declared);
+    let mut manager = ManagerSettings { availability, ..read_declared(reader) };
     reader.properties.manager_id = None;
-    if trackers.is_empty() {
-        trackers.push(manager.tracker_address.clone());
-    }
     if manager.dns.enabled && manager.dns.domain.is_empty() {
         reader.refuse("hadoop.registry.dns.enabled", "hadoop.registry.dns.domain-name is not set");
     }
     read_files(reader, &mut manager);
-    (manager, trackers)
+    manager
 }
 
 fn read_declared(reader: &mut Reader<'_>) -> ManagerSettings {

@@ -1,7 +1,7 @@
 //! A node's settings: its declared keys, its size and its managers.
 
 use heddle_model::settings::format::{FACTOR, FLAG, OPTIONAL_AMOUNT, OPTIONAL_MEGABYTES};
-use heddle_model::settings::{Address, NodeSettings};
+use heddle_model::settings::{Address, ManagerSettings, NodeSettings};
 use heddle_model::{Resource, Scheme, settings};
 
 use crate::finding::{Daemons, Severity, quoted};
@@ -30,7 +30,13 @@ settings! {
     }
 }
 
-pub fn read(reader: &mut Reader<'_>, managers: Vec<Address>, types: &ResourceTypes) -> NodeSettings {
+pub fn read(reader: &mut Reader<'_>, manager: &ManagerSettings, types: &ResourceTypes) -> NodeSettings {
+    let managers = match &manager.availability {
+        Some(several) if !several.managers.is_empty() => {
+            several.managers.iter().map(|one| one.tracker_address.clone()).collect()
+        }
+        _ => vec![manager.tracker_address.clone()],
+    };
     reader.daemons = Daemons::Node;
     if !managers.iter().all(Address::is_loopback) {
         reader.properties.defaults.insert("yarn.nodemanager.hostname", "0.0.0.0");
@@ -40,6 +46,7 @@ pub fn read(reader: &mut Reader<'_>, managers: Vec<Address>, types: &ResourceTyp
     }
     let mut node = NodeSettings::read(reader);
     node.managers = managers;
+    node.failover_patience = manager.availability.as_ref().map(|several| several.zookeeper.timeout);
     if crate::tls::scheme(reader) == Scheme::Https {
         node.web_address = node.https_address.clone();
     }
@@ -58,6 +65,8 @@ pub fn read(reader: &mut Reader<'_>, managers: Vec<Address>, types: &ResourceTyp
             node.file_system_properties.extend(reader.properties.lenient(&name).map(|value| (name, value)));
         }
     }
+    // These reach helpers that run as users, and hold the managers' login.
+    node.file_system_properties.retain(|name, _| !name.starts_with("hadoop.zk."));
     node
 }
 

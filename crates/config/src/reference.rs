@@ -2,7 +2,8 @@
 
 use heddle_model::settings::{AccessSettings, Defaults, Key, ManagerSettings, NodeSettings};
 
-use crate::manager::{AvailabilityKeys, IndirectKeys};
+use crate::availability::{AvailabilityKeys, ZooKeeperKeys};
+use crate::manager::IndirectKeys;
 use crate::node::SizeKeys;
 use crate::queues::global::{self, PREEMPTION_PREFIX};
 use crate::queues::placement::PlacementKeys;
@@ -34,10 +35,9 @@ fn keys_of<T>(fields: &'static [Field<T>]) -> impl Iterator<Item = Key> {
     fields.iter().map(|field| field.key)
 }
 
-fn sections() -> [Section; 6] {
+fn sections() -> [Section; 7] {
     let section = |title, keys: Vec<&Key>| Section { title, prefix: "", keys: keys.into_iter().copied().collect() };
-    let manager =
-        |source: &mut _| (ManagerSettings::read(source), IndirectKeys::read(source), AvailabilityKeys::read(source));
+    let manager = |source: &mut _| (ManagerSettings::read(source), IndirectKeys::read(source));
     let mut scheduler = section("Scheduler", declared(|source| (TypeKeys::read(source), PlacementKeys::read(source))));
     scheduler.keys.extend(keys_of(global::FIELDS));
     let further = properties::FURTHER_KEYS.iter().map(|&(name, expected, default, description)| Key {
@@ -50,6 +50,7 @@ fn sections() -> [Section; 6] {
     [
         section("Access", declared(AccessSettings::read)),
         section("Manager", declared(manager)),
+        section("Failover", declared(|source| (AvailabilityKeys::read(source), ZooKeeperKeys::read(source)))),
         section("Node", declared(|source| (SizeKeys::read(source), NodeSettings::read(source)))),
         scheduler,
         Section {

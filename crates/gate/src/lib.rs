@@ -29,7 +29,7 @@ pub use crate::secret::SecretError;
 use crate::tls::Tls;
 pub use crate::tls::{Stream, trusted_certificates};
 pub use crate::web::{
-    Body, PROXY_MARK, Parameters, Segments, WebError, XmlRoot, configuration_router, install_log_control,
+    Body, PROXY_MARK, Parameters, Segments, WebError, XmlRoot, configuration_router, install_log_control, with_refusals,
 };
 
 /// A daemon's doorkeeper. Clones share their state.

@@ -17,12 +17,23 @@ const HOSTNAME_KEY: &str = "yarn.resourcemanager.hostname";
 pub struct Site {
     folder: Option<PathBuf>,
     surroundings: Surroundings,
+    /// Which of several managers this is, where the files do not say.
+    manager_id: Option<String>,
 }
 
 impl Site {
     pub fn new(folder: Option<PathBuf>) -> Self {
         let inherited = || std::env::var_os(FOLDER_VARIABLE).filter(|value| !value.is_empty()).map(PathBuf::from);
-        Self { folder: folder.or_else(inherited), surroundings: Surroundings::of_this_process() }
+        Self { folder: folder.or_else(inherited), surroundings: Surroundings::of_this_process(), manager_id: None }
+    }
+
+    /// The site as the manager sees it whose address is this machine's, if just one of several has such an address.
+    pub fn of_local_manager(&self) -> Self {
+        let settings = Configuration::load(self.folder(), &self.surroundings, Ports::Unused).settings;
+        let unnamed = settings.manager.availability.into_iter().filter(|several| several.own_id.is_none());
+        let is_local = |address: &Address| std::net::UdpSocket::bind((&*address.host, 0)).is_ok();
+        let mut local = unnamed.flat_map(|several| several.managers).filter(|one| is_local(&one.tracker_address));
+        Self { manager_id: local.next().filter(|_| local.next().is_none()).map(|one| one.id), ..self.clone() }
     }
 
     /// `None` for the built-in defaults.
@@ -32,7 +43,8 @@ impl Site {
 
     /// The configuration, with every refusal that a daemon would make before it listens.
     pub fn judge(&self, ports: Ports) -> Configuration {
-        let mut configuration = Configuration::load(self.folder(), &self.surroundings, ports);
+        let mut configuration =
+            Configuration::load_as(self.folder(), &self.surroundings, ports, self.manager_id.as_deref());
         match Gate::new(&configuration.settings.access).map(|gate| gate.shuffle_tls()) {
             Err(error) => refuse(&mut configuration, Daemons::Both, &error.to_string()),
             Ok(Err(error)) => refuse(&mut configuration, Daemons::Node, &error.to_string()),
@@ -83,9 +95,14 @@ impl Site {
         let is_set = |key| settings.properties.iter().any(|property| property.name == key);
         let origin = settings.origin(if !is_set(web_key) && is_set(HOSTNAME_KEY) { HOSTNAME_KEY } else { web_key });
         let client = Client::new(&reachable(&settings.manager.web_address).to_string(), &origin);
-        Ok(match settings.manager.scheme {
+        let client = match settings.manager.scheme {
             Scheme::Http => client,
             Scheme::Https => client.over_tls(&heddle_gate::trusted_certificates(&settings.access.tls)?),
+        };
+        Ok(match &settings.manager.availability {
+            Some(several) => client
+                .following(&Vec::from_iter(several.managers.iter().map(|one| reachable(&one.web_address).to_string()))),
+            None => client,
         })
     }
 }

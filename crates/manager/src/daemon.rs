@@ -1,29 +1,26 @@
-//! Starting and stopping the manager.
+//! Starting and stopping the manager. Its ports stay open for as long as it runs, and serve whichever term is current.
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
-use heddle_cluster::{Cluster, Effect};
 use heddle_gate::{BindError, Gate, SecretError};
 use heddle_model::Refusal;
-use heddle_model::settings::{Address, Loader, ManagerSettings, Settings};
-use heddle_store::StoreError;
-use heddle_wire::rpc::{Limits, Server};
+use heddle_model::settings::{Address, Availability, Loader, ManagerSettings, Settings};
+use heddle_store::zookeeper::{Election, Leader};
+use heddle_store::{SqliteStore, StoreError};
+use heddle_wire::rpc::{Limits, Server, Service};
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info};
 
-use crate::engine::Engine;
-use crate::keys::Keys;
-use crate::launcher::Launcher;
-use crate::rpc::{AdminPort, ClientPort, MasterPort, TrackerPort};
-use crate::service::Services;
-use crate::storage::Storage;
-use crate::topology::Topology;
+use crate::office::{Office, Seat};
+use crate::rpc::AdminPort;
+use crate::succession::Succession;
+use crate::tenure::Tenure;
+use crate::term::{Term, Workers};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -35,18 +32,25 @@ pub enum StartError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error("cannot tell which of the managers this is; set yarn.resourcemanager.ha.id")]
+    Nameless,
     #[error("cannot start the manager")]
     System(#[from] io::Error),
 }
 
 /// A running manager.
 pub struct Manager {
-    settings: Arc<ManagerSettings>,
-    engine: Engine,
+    settings: ManagerSettings,
+    duty: Duty,
     servers: Vec<Server>,
     stop: CancellationToken,
-    tasks: JoinSet<()>,
-    writer: JoinHandle<()>,
+    _web: AbortOnDropHandle<()>,
+}
+
+enum Duty {
+    Alone(Workers),
+    /// The task that takes part in elections.
+    Shared(JoinHandle<()>),
 }
 
 struct Listeners {
@@ -59,41 +63,35 @@ struct Listeners {
 }
 
 impl Manager {
-    /// Returns once it serves. `loader` reads the configuration again for `rmadmin`.
+    /// Returns once it serves, or stands by. `loader` reads the configuration again.
     pub async fn start(settings: &Settings, state: &Path, loader: Loader) -> Result<Self, StartError> {
         let mut settings = settings.clone();
         settings.manager.aggregates_logs = settings.node.logs.aggregation_enabled;
         let gate = Gate::new(&settings.access)?;
         let listeners = Listeners::bind(&gate, &mut settings)?;
-        let (storage, life, records) = Storage::open(state)?;
-        let cluster = Cluster::new(settings.manager.clone(), life.epoch, life.started_at, records)?;
-        let bound = cluster.settings().clone();
-        let (engine, effects) = Engine::new(cluster, gate);
-
-        let (stop, mut tasks) = (CancellationToken::new(), JoinSet::new());
-        let services = Services::start(engine.clone(), &settings, stop.clone()).await?;
-        let (keys, rolling) = Keys::new(life, storage.clone(), bound.clone());
-        let writer = storage.start_writer(engine.clone())?;
-        tasks.spawn(rolling);
-        tasks.spawn(engine.clone().keep_deadlines());
-        tasks.spawn(carry_out(effects, Launcher::new(engine.clone(), keys.clone()), services.clone()));
-
-        let topology = Arc::new(Topology::new(bound.topology.clone()));
-        let limits = Limits::default();
+        let stop = CancellationToken::new();
+        let (office, duty) = if let Some(availability) = settings.manager.availability.clone() {
+            let (seat, election) = join_election(&settings.manager, availability).await?;
+            let office = Arc::new(Office::new(gate, Some(seat)));
+            let succession =
+                Succession { office: office.clone(), election, settings: settings.clone(), loader: loader.clone() };
+            (office, Duty::Shared(tokio::spawn(succession.run(stop.clone()))))
+        } else {
+            let workers = Term::begin(&gate, settings.clone(), SqliteStore::open(state)?, Tenure::default()).await?;
+            let office = Arc::new(Office::new(gate, None));
+            office.install(Some(workers.term.clone()));
+            (office, Duty::Alone(workers))
+        };
         let servers = vec![
-            Server::start(listeners.client, Arc::new(ClientPort::new(engine.clone(), keys.clone(), &bound)), limits)?,
-            Server::start(listeners.master, Arc::new(MasterPort::new(engine.clone(), keys.clone())), limits)?,
-            Server::start(
-                listeners.tracker,
-                Arc::new(TrackerPort::new(engine.clone(), keys, topology.clone())),
-                limits,
-            )?,
-            Server::start(listeners.admin, Arc::new(AdminPort::new(engine.clone(), loader, topology)), limits)?,
+            serve(listeners.client, &office, |term| term.client.clone())?,
+            serve(listeners.master, &office, |term| term.master.clone())?,
+            serve(listeners.tracker, &office, |term| term.tracker.clone())?,
+            Server::start(listeners.admin, Arc::new(AdminPort::new(office.clone(), loader)), Limits::default())?,
         ];
-        let routes = services.router();
-        tasks.spawn(crate::web::serve(engine.clone(), settings, listeners.web, listeners.proxy, routes, stop.clone()));
-        info!(client = %bound.client_address, web = %bound.web_address, "the manager is serving");
-        Ok(Self { settings: bound, engine, servers, stop, tasks, writer })
+        let web = tokio::spawn(crate::web::serve(office, &settings, listeners.web, listeners.proxy, stop.clone()));
+        let settings = settings.manager;
+        info!(client = %settings.client_address, web = %settings.web_address, "the manager is serving");
+        Ok(Self { settings, duty, servers, stop, _web: AbortOnDropHandle::new(web) })
     }
 
     /// As configured, but with the port that each listener really has.
@@ -102,17 +100,53 @@ impl Manager {
     }
 
     /// Closes the ports and stores what is pending. Containers run on, for the next manager to take over.
-    pub async fn shutdown(mut self) {
-        self.stop.cancel();
-        for server in self.servers {
-            server.shutdown().await;
-        }
-        self.tasks.shutdown().await;
-        self.engine.close();
-        if !matches!(tokio::task::spawn_blocking(|| self.writer.join()).await, Ok(Ok(()))) {
-            error!("the store's writer had failed");
+    pub async fn shutdown(self) {
+        let close_ports = futures_util::future::join_all(self.servers.into_iter().map(Server::shutdown));
+        match self.duty {
+            Duty::Alone(workers) => {
+                workers.term.tenure.stop().cancel();
+                self.stop.cancel();
+                close_ports.await;
+                workers.finish().await;
+            }
+            // The lead goes first, so that a standby holds the callers who find these ports closed.
+            Duty::Shared(succession) => {
+                self.stop.cancel();
+                if let Err(cause) = succession.await {
+                    error!(%cause, "the election had failed");
+                }
+                close_ports.await;
+            }
         }
     }
+}
+
+/// A ZooKeeper that cannot be reached does not stop the start. One that this manager could never use does.
+async fn join_election(settings: &ManagerSettings, availability: Availability) -> Result<(Seat, Election), StartError> {
+    let id = availability.own_id.clone().ok_or(StartError::Nameless)?;
+    let own = Leader { id: id.clone(), url: format!("{}://{}", settings.scheme, settings.web_address) };
+    let election = Election::new(availability.zookeeper.clone(), own);
+    match election.join().await {
+        Ok(()) | Err(StoreError::ZooKeeper(_)) => {
+            Ok((Seat { id, witness: election.witness(), availability }, election))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Gives each connection to the current term's `port`, until that term ends.
+fn serve<S: Service>(listener: TcpListener, office: &Arc<Office>, port: fn(&Term) -> Arc<S>) -> io::Result<Server> {
+    let office = office.clone();
+    Server::start_with(listener, Limits::default(), move |visitor| {
+        let office = office.clone();
+        // Each step is boxed, so that a connection keeps only the room of the one that it is in.
+        async move {
+            match Box::pin(office.term()).await {
+                Ok(term) => drop(term.tenure.during(visitor.serve(port(&term))).await),
+                Err(absence) => Box::pin(visitor.turn_away(absence.into())).await,
+            }
+        }
+    })
 }
 
 impl Listeners {
@@ -138,17 +172,5 @@ impl Listeners {
         };
         manager.proxy_port = proxy.port;
         Ok(listeners)
-    }
-}
-
-async fn carry_out(mut effects: mpsc::UnboundedReceiver<Effect>, launcher: Launcher, services: Services) {
-    let mut launches = JoinSet::new();
-    while let Some(effect) = effects.recv().await {
-        while launches.try_join_next().is_some() {}
-        match effect {
-            Effect::Launch(launch) => drop(launches.spawn(launcher.clone().launch(launch))),
-            Effect::Service(effect) => services.perform(effect),
-            Effect::Nudge(_) => unreachable!("the engine nudges by itself"),
-        }
     }
 }

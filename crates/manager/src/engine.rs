@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::clock::Clock;
+use crate::tenure::Tenure;
 
 /// Reports rebuilt in one step, which keeps it well under a millisecond.
 const VIEW_BUDGET: usize = 256;
@@ -35,6 +36,7 @@ struct Shared {
 struct Core {
     cluster: Cluster,
     clock: Clock,
+    tenure: Tenure,
     /// When the deadline task will next wake by itself.
     alarm: Option<Timestamp>,
     /// Replies that wait for the store, oldest first.
@@ -46,11 +48,12 @@ struct Core {
 
 impl Engine {
     /// The receiver gets every effect but the nudges.
-    pub(crate) fn new(cluster: Cluster, gate: Gate) -> (Self, mpsc::UnboundedReceiver<Effect>) {
+    pub(crate) fn new(cluster: Cluster, gate: Gate, tenure: Tenure) -> (Self, mpsc::UnboundedReceiver<Effect>) {
         let (effects, receiver) = mpsc::unbounded_channel();
         let core = Core {
             clock: Clock::starting_at(cluster.now()),
             cluster,
+            tenure,
             alarm: None,
             waiters: VecDeque::new(),
             parked: FxHashMap::default(),
@@ -183,6 +186,9 @@ impl Engine {
 
     fn step_locked<T>(&self, core: &mut Core, command: impl FnOnce(&mut Cluster) -> T) -> T {
         let had_changes = core.cluster.has_changes();
+        if core.tenure.is_forfeit() {
+            core.cluster.stop_granting();
+        }
         core.cluster.advance(core.clock.now());
         let answer = command(&mut core.cluster);
         core.cluster.settle();

@@ -6,10 +6,15 @@ mod daemon;
 mod engine;
 mod keys;
 mod launcher;
+mod office;
 mod rpc;
 mod service;
 mod storage;
+mod succession;
+mod tenure;
+mod term;
 mod topology;
 mod web;
 
 pub use daemon::{Manager, StartError};
+pub use storage::{CopyError, StatePlace};

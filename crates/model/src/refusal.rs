@@ -34,6 +34,8 @@ pub enum RefusalKind {
     NodeNotReady,
     /// The daemon cannot do this now, for a cause of its own such as a full disk.
     Unavailable,
+    /// The manager is not the leader. Clients try the next one.
+    Standby,
     Unsupported,
 }
 

@@ -99,3 +99,14 @@ pub struct Owner {
     pub user: Arc<str>,
     pub log_aggregation: Option<Arc<LogAggregation>>,
 }
+
+/// How nodes leave that the host lists no longer admit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decommission {
+    Now,
+    /// They take no new work, and leave once their work has ended or the time is up. The exclude file's own time
+    /// for a host comes first, then this one (`Duration::MAX` for no limit), then the configured one.
+    Gracefully(Option<Duration>),
+    /// Those that are draining leave at once, and the lists are not applied.
+    Forcefully,
+}

@@ -7,8 +7,12 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::future::select_all;
 use heddle_model::settings::Address;
-use heddle_model::{ContainerState, Heartbeat, HeldContainer, NodeAction, NodeOrders, NodeRegistration, Timestamp};
+use heddle_model::{
+    ContainerState, Heartbeat, HeldContainer, NodeAction, NodeOrders, NodeRegistration, Refusal, RefusalKind, Timestamp,
+};
+use heddle_wire::messages::Empty;
 use heddle_wire::protocol::{tracker, tracker_extension};
 use heddle_wire::rpc::{Connection, Login, RpcError};
 use heddle_wire::token::{ClusterSecret, NodeKeys};
@@ -27,7 +31,6 @@ const KEYS: &str = "keys";
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 /// A refused connection costs nothing, and a manager that has come back is waiting for its nodes.
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// Longer than a standby holds a call during an election.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
@@ -43,11 +46,17 @@ pub struct Tracker {
 }
 
 /// How far the conversation has come. It outlasts a connection.
+#[derive(Default)]
 struct Conversation {
     connection: Option<Connection>,
     registration: Option<Registration>,
+    backoff: Backoff,
+}
+
+#[derive(Default)]
+struct Backoff {
     pause: Duration,
-    complaint: Option<String>,
+    complaint: Option<RpcError>,
 }
 
 #[derive(Clone, Copy)]
@@ -85,8 +94,7 @@ impl Tracker {
 
     pub async fn run(self: Arc<Self>) {
         let _ended = self.ended.clone().drop_guard();
-        let mut conversation =
-            Conversation { connection: None, registration: None, pause: FIRST_PAUSE, complaint: None };
+        let mut conversation = Conversation::default();
         if let Some(reason) = self.leaving.run_until_cancelled(self.keep_in_touch(&mut conversation)).await {
             self.dismissal.get_or_init(|| reason);
         } else if let (Some(connection), Some(registration)) = (conversation.connection, &conversation.registration) {
@@ -97,36 +105,65 @@ impl Tracker {
         }
     }
 
-    /// Tries the managers in turn, for ever. Returns only with a manager's reason for sending the node away.
+    /// Follows the leader for ever. Returns only with a manager's reason for sending the node away.
     async fn keep_in_touch(&self, conversation: &mut Conversation) -> String {
-        let (managers, ceiling) =
-            (&self.host.settings.managers, self.host.settings.reconnect_ceiling.min(LONGEST_PAUSE));
         loop {
-            let mut complaints = Vec::new();
-            for manager in managers {
-                match self.converse(manager, conversation).await {
-                    Ok(reason) => return format!("the manager at {manager} told the node to stop: {reason}"),
-                    Err(error) => complaints.push(format!("{manager}: {error}")),
-                }
-                conversation.connection = None;
+            // All are tried at once, as one that is frozen or cut off would keep the node from the one that took over.
+            let tries = self.host.settings.managers.iter().map(|manager| Box::pin(self.reach(manager)));
+            let (connection, index, _) = select_all(tries).await;
+            let manager = &self.host.settings.managers[index];
+            conversation.connection = Some(connection.clone());
+            match self.converse(manager, connection, conversation).await {
+                Ok(reason) => return format!("the manager at {manager} told the node to stop: {reason}"),
+                Err(error) => conversation.backoff.fail(manager, &error, self.longest_pause()).await,
             }
-            let complaint = Some(complaints.join("; "));
-            if conversation.pause >= ceiling && conversation.complaint != complaint {
-                tracing::warn!("cannot reach a manager, and will keep trying: {}", complaints.join("; "));
-                conversation.complaint = complaint;
-            }
-            conversation.back_off(ceiling).await;
+            conversation.connection = None;
         }
     }
 
-    async fn converse(&self, manager: &Address, conversation: &mut Conversation) -> Result<String, RpcError> {
+    /// Returns once this manager can be reached and, if there are several, leads.
+    async fn reach(&self, manager: &Address) -> Connection {
+        let mut backoff = Backoff::default();
+        loop {
+            let attempt = match self.host.settings.failover_patience {
+                Some(patience) => tokio::time::timeout(patience, self.connect_to_leader(manager, patience)).await,
+                None => Ok(self.connect(manager).await),
+            };
+            match attempt.unwrap_or_else(|_| Err(RpcError::Transport("it does not answer".to_owned()))) {
+                Ok(connection) => return connection,
+                Err(error) => backoff.fail(manager, &error, self.longest_pause()).await,
+            }
+        }
+    }
+
+    async fn connect_to_leader(&self, manager: &Address, patience: Duration) -> Result<Connection, RpcError> {
+        let connection = self.connect(manager).await?.with_timeout(patience);
+        match tracker_extension::confirm_lead(&connection, &Empty {}).await {
+            // A stock manager lacks the call, and listens only while it leads.
+            Ok(_) | Err(RpcError::Refused(Refusal { kind: RefusalKind::Unsupported, .. })) => Ok(connection),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn connect(&self, manager: &Address) -> Result<Connection, RpcError> {
         let name = self.host.daemon_user.clone();
         let login = match self.host.gate.cluster_secret() {
             Some(secret) => Login::TokenOrName(ClusterSecret::new(secret).token(&name), name),
             None => Login::Name(name),
         };
-        let connection = Connection::open(manager.pair(), tracker::NAME, &login).await?.with_timeout(CALL_TIMEOUT);
-        conversation.connection = Some(connection.clone());
+        Ok(Connection::open(manager.pair(), tracker::NAME, &login).await?.with_timeout(CALL_TIMEOUT))
+    }
+
+    fn longest_pause(&self) -> Duration {
+        self.host.settings.reconnect_ceiling.min(LONGEST_PAUSE)
+    }
+
+    async fn converse(
+        &self,
+        manager: &Address,
+        connection: Connection,
+        conversation: &mut Conversation,
+    ) -> Result<String, RpcError> {
         let (patient, request) = (connection.without_timeout(), (&self.host.id).into());
         let mut nudge: Option<Pin<Box<_>>> = None;
         loop {
@@ -147,12 +184,12 @@ impl Tracker {
                 NodeAction::Shutdown => return Ok(orders.diagnostics),
                 NodeAction::Resync => {
                     (conversation.registration, nudge) = (None, None);
-                    conversation.back_off(LONGEST_PAUSE).await;
+                    conversation.backoff.wait(LONGEST_PAUSE).await;
                     continue;
                 }
             }
             let wants_nudges = registration.manager_is_heddle;
-            (conversation.pause, conversation.complaint) = (FIRST_PAUSE, None);
+            conversation.backoff = Backoff::default();
             let interval = Some(orders.next_heartbeat).filter(|interval| !interval.is_zero());
             let parked = nudge.get_or_insert_with(|| Box::pin(tracker_extension::await_nudge(&patient, &request)));
             tokio::select! {
@@ -254,9 +291,17 @@ impl Tracker {
     }
 }
 
-impl Conversation {
-    async fn back_off(&mut self, ceiling: Duration) {
+impl Backoff {
+    async fn wait(&mut self, ceiling: Duration) {
+        self.pause = (self.pause * 2).max(FIRST_PAUSE).min(ceiling);
         tokio::time::sleep(self.pause).await;
-        self.pause = ceiling.min(self.pause * 2);
+    }
+
+    /// A failure is logged once it has lasted a while, and again only if it changes.
+    async fn fail(&mut self, manager: &Address, error: &RpcError, ceiling: Duration) {
+        if self.pause >= ceiling && self.complaint.replace(error.clone()).as_ref() != Some(error) {
+            tracing::warn!("cannot reach a manager, and will keep trying: {manager}: {error}");
+        }
+        self.wait(ceiling).await;
     }
 }

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use heddle_cluster::Decommission;
 use heddle_model::settings::HostLists;
-use heddle_model::{ApplicationId, Caller, ExitStatus, Timestamp};
+use heddle_model::{ApplicationId, Caller, Decommission, ExitStatus, Timestamp};
 
 use crate::site::{LABEL, LEAVES};
 use crate::world::{Checked, Event, World};

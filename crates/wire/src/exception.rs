@@ -25,7 +25,6 @@ macro_rules! classes {
                 $(concat!("org.apache.hadoop.", $class) => Some(RefusalKind::$kind),)+
                 YARN => Some(RefusalKind::Invalid),
                 NO_SUCH_METHOD | NO_SUCH_PROTOCOL => Some(RefusalKind::Unsupported),
-                "org.apache.hadoop.ipc.StandbyException" => Some(RefusalKind::Unavailable),
                 "javax.security.sasl.SaslException" => Some(RefusalKind::InvalidToken),
                 _ => None,
             }
@@ -46,6 +45,7 @@ classes! {
     MasterNotRegistered = "yarn.exceptions.ApplicationMasterNotRegisteredException",
     NodeNotReady = "yarn.exceptions.NMNotYetReadyException",
     Unavailable = "ipc.RetriableException",
+    Standby = "ipc.StandbyException",
     Unsupported = "yarn.exceptions.YARNFeatureNotEnabledException",
 }
 

@@ -79,3 +79,9 @@ pub mod admin {
     pub const NAME: &str = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB";
     include!(concat!(env!("OUT_DIR"), "/Admin.rs"));
 }
+
+/// Behind `rmadmin -getServiceState`, on the same port as [`admin`].
+pub mod availability {
+    pub const NAME: &str = "org.apache.hadoop.ha.HAServiceProtocol";
+    include!(concat!(env!("OUT_DIR"), "/Availability.rs"));
+}

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use heddle_model::settings::HostLists;
 use heddle_model::{
-    ContainerStatus, ExitStatus, MasterKind, NodeId, NodeState, Refusal, RefusalKind, Resource, Timestamp,
+    ContainerStatus, Decommission, ExitStatus, MasterKind, NodeId, NodeState, Refusal, RefusalKind, Resource, Timestamp,
 };
 
 use super::NodeKey;
@@ -16,15 +15,6 @@ use crate::record::node_key;
 use crate::timers::Timer;
 
 pub(super) const NEVER: Timestamp = Timestamp(u64::MAX);
-
-/// How nodes leave that the host lists no longer admit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decommission {
-    Now,
-    /// They take no new work, and leave once their work has ended or the time is up. The exclude file's own time
-    /// for a host comes first, then this one (`Duration::MAX` for no limit), then the configured one.
-    Gracefully(Option<Duration>),
-}
 
 impl Cluster {
     /// Why the host lists keep this node out, if they do.
@@ -43,6 +33,9 @@ impl Cluster {
 
     /// Applies new host lists. A draining node that they admit again takes work again.
     pub fn refresh_hosts(&mut self, hosts: HostLists, how: Decommission) {
+        if how == Decommission::Forcefully {
+            return self.force_decommission();
+        }
         Arc::make_mut(&mut self.settings).hosts = hosts;
         for key in self.nodes.all().collect::<Vec<_>>() {
             let node = &self.nodes[key];
@@ -50,7 +43,9 @@ impl Cluster {
             let Some(address) = node.origin.as_ref().map(|origin| origin.address) else { continue };
             match (self.exclusion(&node.id, address), how) {
                 (None, _) => self.set_drain(key, None),
-                (Some(why), Decommission::Now) => self.remove_node(key, NodeState::Decommissioned, &why),
+                (Some(why), Decommission::Now | Decommission::Forcefully) => {
+                    self.remove_node(key, NodeState::Decommissioned, &why)
+                }
                 (Some(_), Decommission::Gracefully(timeout)) => {
                     let own =
                         names(&node.id, address).iter().find_map(|name| *self.settings.hosts.excluded.get(name)?);
@@ -96,7 +91,7 @@ impl Cluster {
     }
 
     /// Ends every drain now.
-    pub fn force_decommission(&mut self) {
+    fn force_decommission(&mut self) {
         for id in self.draining_nodes() {
             self.end_drain(self.nodes.key(&id).expect("it is draining"));
         }

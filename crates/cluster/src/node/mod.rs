@@ -14,7 +14,6 @@ use heddle_model::{
     ApplicationId, ContainerId, Health, NodeId, NodeOrders, NodeReport, NodeState, Resource, Timestamp, Usage,
 };
 use heddle_scheduler::Availability;
-pub use membership::Decommission;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 

@@ -1,6 +1,5 @@
 use std::time::Duration;
 
-use heddle_cluster::Decommission;
 use heddle_model::settings::HostLists;
 use heddle_model::*;
 

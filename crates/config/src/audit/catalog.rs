@@ -115,6 +115,7 @@ pub const IGNORED: &[Group] = &[
         &[
             (MANAGER, "scheduler.monitor.policies=ProportionalCapacityPreemptionPolicy"),
             (MANAGER, "hostname.* *address.* bind-host.* ha.automatic-failover.* ha.curator-* ha.failover-*"),
+            ("", "yarn.resourcemanager.cluster-* heddle.zk.parent-*"),
             (CAPACITY, "root.*auto-create-child-queue.max-queues root.*leaf-queue-template.*"),
             (CAPACITY, "root.*auto-create-child-queue.fail-on-exceeding-parent-capacity"),
             (CAPACITY, "*auto-queue-creation-v2.max-queues *auto-queue-creation-v2.maximum-queue-depth"),
@@ -126,11 +127,11 @@ pub const IGNORED: &[Group] = &[
         &[(YARN, "node-labels.fs-store.* node-labels.manager-class fs-store.*")],
     ),
     ignored(
-        "state is kept in the daemon's state folder (--state), and none is taken over from YARN's stores",
+        "state is kept in the state folder (--state), or in ZooKeeper with several managers; YARN's stores are not read",
         &[
             (MANAGER, "store.class zk-* fs.state-store.* leveldb-state-store.* state-store.max-completed-applications"),
             (MANAGER, "work-preserving-recovery.enabled=true fail-fast=false epoch epoch.range nodestore-rootdir.*"),
-            (MANAGER, "cluster-id configuration.file-system-based-store"),
+            (MANAGER, "configuration.file-system-based-store"),
             (NODE, "recovery.dir recovery.supervised=true recovery.compaction-interval-secs"),
             (YARN, "fail-fast=false scheduler.configuration.*"),
             (CAPACITY, "application.fail-fast=false"),

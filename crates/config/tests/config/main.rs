@@ -1,6 +1,7 @@
 //! Configuration folders as sites write them.
 
 mod access;
+mod availability;
 mod files;
 mod generated;
 mod hosts;

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use heddle_config::Daemons;
 use heddle_model::Resource;
 use heddle_model::settings::{Address, Settings};
 
@@ -105,21 +104,6 @@ fn addresses_follow_the_host_name() {
     assert_eq!(settings.manager.web_address.to_string(), "web.invalid:8088");
     assert_eq!(settings.node.managers, [Address { host: "manager.invalid".into(), port: 8031 }]);
     assert_eq!(settings.node.web_address.to_string(), "0.0.0.0:8042");
-}
-
-#[test]
-fn a_node_serves_several_stock_managers_though_the_manager_refuses() {
-    let folder = Folder::yarn(&[
-        ("yarn.resourcemanager.ha.enabled", "true"),
-        ("yarn.resourcemanager.ha.rm-ids", "one, two"),
-        ("yarn.resourcemanager.hostname.one", "127.0.0.1"),
-        ("yarn.resourcemanager.resource-tracker.address.two", "127.0.0.2:25"),
-        ("yarn.resourcemanager.webapp.address.two", "127.0.0.2:80"),
-    ]);
-    let settings = folder.finds(&["yarn-site.xml:2: error: yarn.resourcemanager.ha.enabled: high availability is not"]);
-    assert_eq!(settings.node.managers, [Address::loopback(8031), Address { host: "127.0.0.2".into(), port: 25 }]);
-    assert_eq!(folder.load().refusals(Daemons::Node).count(), 0);
-    assert_eq!(folder.load().refusals(Daemons::Manager).count(), 1);
 }
 
 #[test]

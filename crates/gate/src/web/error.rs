@@ -37,7 +37,7 @@ impl From<Refusal> for WebError {
             Kind::ApplicationNotFound | Kind::AttemptNotFound | Kind::ContainerNotFound | Kind::NotFound => {
                 StatusCode::NOT_FOUND
             }
-            Kind::NodeNotReady | Kind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Kind::NodeNotReady | Kind::Unavailable | Kind::Standby => StatusCode::SERVICE_UNAVAILABLE,
             Kind::Unsupported => StatusCode::NOT_IMPLEMENTED,
             _ => StatusCode::BAD_REQUEST,
         };

@@ -62,14 +62,12 @@ struct Site {
 impl Gate {
     /// Serves a daemon's REST API and pages, and `/logLevel`, until `stop` is cancelled.
     pub async fn serve(&self, listener: TcpListener, router: Router, stop: CancellationToken) {
-        let router = router
-            .merge(log_level::router(self.clone()))
-            .fallback(|uri: Uri| async move {
-                WebError::from(RefusalKind::NotFound.because(format!("nothing is served at {}", uri.path())))
-            })
-            .method_not_allowed_fallback(|method: Method, uri: Uri| async move {
-                WebError::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
-            });
+        self.serve_with_own_fallback(listener, with_refusals(router), stop).await;
+    }
+
+    /// As [`serve`](Self::serve), for a router that passes other paths on.
+    pub async fn serve_with_own_fallback(&self, listener: TcpListener, router: Router, stop: CancellationToken) {
+        let router = router.merge(log_level::router(self.clone())).method_not_allowed_fallback(wrong_method);
         self.accept(listener, router, Content::Heddle, stop).await;
     }
 
@@ -173,6 +171,18 @@ impl Site {
         }
         response
     }
+}
+
+/// Answers what `router` does not serve with errors of the usual shape.
+pub fn with_refusals(router: Router) -> Router {
+    let not_found = |uri: Uri| async move {
+        WebError::from(RefusalKind::NotFound.because(format!("nothing is served at {}", uri.path())))
+    };
+    router.fallback(not_found).method_not_allowed_fallback(wrong_method)
+}
+
+async fn wrong_method(method: Method, uri: Uri) -> WebError {
+    WebError::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
 }
 
 /// YARN's REST API takes `/ws/v1/cluster/apps/` for `/ws/v1/cluster/apps`, and scripts rely on it.

@@ -2,6 +2,7 @@
 
 mod aggregated;
 mod applications;
+mod failover;
 pub mod find;
 pub mod lines;
 mod logs;
@@ -32,6 +33,8 @@ pub enum Command {
     Kill(applications::Kill),
     /// Say why an application waits, or how it ended
     Why(applications::Why),
+    /// Hand the lead to a standby manager
+    Failover(failover::Failover),
 }
 
 impl Command {
@@ -45,6 +48,7 @@ impl Command {
             Self::Logs(command) => command.run(manager, &site.node_settings()),
             Self::Kill(command) => command.run(manager),
             Self::Why(command) => command.run(manager),
+            Self::Failover(command) => command.run(manager),
         };
         match outcome {
             Err(error) if !terminal::is_closed_pipe(&error) => {

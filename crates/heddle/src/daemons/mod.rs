@@ -1,5 +1,6 @@
 //! The commands that run daemons, and `env`, which points clients at them.
 
+mod backup;
 mod client_folder;
 mod guest;
 mod logging;
@@ -22,6 +23,8 @@ use crate::site::{FOLDER_VARIABLE, Site};
 
 /// A node's work is mostly other processes'.
 const NODE_THREADS: usize = 2;
+/// Within the state folder.
+const MANAGER_FOLDER: &str = "manager";
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -40,6 +43,10 @@ pub enum Command {
     ///
     /// Use it as: eval "$(heddle env)"
     Env(State),
+    /// Copy the manager's state to a new folder, while it runs
+    Backup(backup::Options),
+    /// Put a backup into an empty state folder or ZooKeeper, before any manager starts
+    Restore(backup::Options),
 }
 
 #[derive(Args)]
@@ -77,9 +84,11 @@ impl Command {
     pub fn run(self, site: &Site) -> Result<ExitCode> {
         match self {
             Self::Up(options) => return options.run(site),
-            Self::Manager(daemon) => daemon.run_manager(site)?,
+            Self::Manager(daemon) => daemon.run_manager(&site.of_local_manager())?,
             Self::Node(daemon) => daemon.run_node(site)?,
             Self::Env(state) => print_exports(site, &state)?,
+            Self::Backup(options) => options.back_up(site)?,
+            Self::Restore(options) => options.restore(site)?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -116,9 +125,13 @@ impl Daemon {
 }
 
 async fn start_manager(site: &Site, ports: Ports, settings: &Settings, state: &Path) -> Result<Manager> {
-    // The manager would close every folder that it makes, and a node's containers pass through this one.
-    std::fs::create_dir_all(state).with_context(|| format!("cannot make the state folder {}", state.display()))?;
-    Ok(Manager::start(settings, &state.join("manager"), site.loader(ports)).await?)
+    make_state_folder(state)?;
+    Ok(Manager::start(settings, &state.join(MANAGER_FOLDER), site.loader(ports)).await?)
+}
+
+/// The manager would close every folder that it makes, and a node's containers pass through this one.
+fn make_state_folder(state: &Path) -> Result<()> {
+    std::fs::create_dir_all(state).with_context(|| format!("cannot make the state folder {}", state.display()))
 }
 
 async fn start_node(settings: &Settings, state: &Path) -> Result<Node> {

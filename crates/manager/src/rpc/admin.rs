@@ -1,32 +1,43 @@
 //! The port behind Hadoop's `rmadmin`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use heddle_cluster::{Cluster, Decommission};
+use heddle_cluster::Cluster;
 use heddle_gate::{Port, audit};
 use heddle_model::settings::{Loader, Settings};
 use heddle_model::{Caller, NodeId, Refusal, RefusalKind};
-use heddle_wire::convert::{self, NodeLabel};
+use heddle_wire::convert::NodeLabel;
 use heddle_wire::messages::{self, Empty};
 use heddle_wire::protocol::admin::{self, Handler};
+use heddle_wire::protocol::availability;
 use heddle_wire::rpc::{Accepts, Call, DenialLog, Peer, Reply, Service};
 use heddle_wire::token::Password;
 
 use super::{SecretLogin, admit};
-use crate::engine::Engine;
-use crate::topology::Topology;
+use crate::office::{Absence, Office};
+use crate::succession::reload;
 
+/// Unlike the other ports it outlasts terms, as a standby must say that it is one.
 pub(crate) struct AdminPort {
     login: SecretLogin,
-    engine: Engine,
+    pub(super) office: Arc<Office>,
     loader: Loader,
-    topology: Arc<Topology>,
 }
 
 impl AdminPort {
-    pub(crate) fn new(engine: Engine, loader: Loader, topology: Arc<Topology>) -> Self {
-        Self { login: SecretLogin::of(engine.gate()), engine, loader, topology }
+    pub(crate) fn new(office: Arc<Office>, loader: Loader) -> Self {
+        Self { login: SecretLogin::of(&office.gate), office, loader }
+    }
+
+    async fn dispatch(&self, caller: &Caller, call: Call) -> Reply {
+        if call.is_for(availability::NAME) {
+            return availability::dispatch(self, caller, call).await;
+        }
+        let reply = match self.office.term().await {
+            Ok(term) => term.tenure.during(admin::dispatch(self, caller, call)).await.ok_or(Absence::InDoubt),
+            Err(absence) => Err(absence),
+        };
+        reply.unwrap_or_else(|absence| Refusal::from(absence).into())
     }
 
     /// `action` completes "may not ...".
@@ -36,7 +47,7 @@ impl AdminPort {
         action: &str,
         command: impl FnOnce(&mut Cluster) -> Result<(), Refusal>,
     ) -> Result<Empty, Refusal> {
-        self.engine.administer(caller, action, "the cluster", command).await.map(|()| Empty {})
+        self.office.current()?.engine.administer(caller, action, "the cluster", command).await.map(|()| Empty {})
     }
 
     /// Reads the configuration exactly as a start does, and applies a part of it.
@@ -46,17 +57,15 @@ impl AdminPort {
         action: &str,
         apply: impl FnOnce(&mut Cluster, Settings) -> Result<(), Refusal>,
     ) -> Result<Empty, Refusal> {
-        self.engine.gate().require_administrator(caller, action).await?;
-        let loader = self.loader.clone();
-        let settings =
-            tokio::task::spawn_blocking(move || loader()).await.unwrap_or_else(|error| Err(error.to_string()));
+        self.office.gate.require_administrator(caller, action).await?;
+        let settings = reload(&self.loader).await;
         let settings = settings.map_err(|why| RefusalKind::Invalid.because(format!("nothing was changed: {why}")))?;
         self.change(caller, action, |cluster| apply(cluster, settings)).await
     }
 
     async fn refresh_access(&self, caller: &Caller) -> Result<Empty, Refusal> {
         self.refresh(caller, "refresh the access settings", |_, settings| {
-            self.engine.gate().refresh(&settings.access);
+            self.office.gate.refresh(&settings.access);
             Ok(())
         })
         .await
@@ -82,11 +91,11 @@ impl Service for AdminPort {
     }
 
     fn admit(&self, peer: Peer<String>) -> impl Future<Output = Result<Caller, Refusal>> + Send {
-        admit(self.engine.gate(), Port::Admin, peer)
+        admit(&self.office.gate, Port::Admin, peer)
     }
 
     fn call(&self, caller: &Caller, call: Call) -> impl Future<Output = Reply> + Send {
-        self.engine.gate().paced(caller, admin::dispatch(self, caller, call))
+        self.office.gate.paced(caller, self.dispatch(caller, call))
     }
 }
 
@@ -105,17 +114,10 @@ impl Handler for AdminPort {
     }
 
     async fn refresh_nodes(&self, caller: &Caller, request: messages::RefreshNodesRequest) -> Result<Empty, Refusal> {
-        let how = request.try_into()?;
+        let (how, term) = (request.try_into()?, self.office.current()?);
         self.refresh(caller, "refresh nodes", |cluster, Settings { manager, .. }| {
-            self.topology.refresh(manager.topology);
-            match how {
-                convert::Decommission::Normal => cluster.refresh_hosts(manager.hosts, Decommission::Now),
-                convert::Decommission::Graceful => cluster.refresh_hosts(manager.hosts, Decommission::Gracefully(None)),
-                convert::Decommission::GracefulFor(time) => {
-                    cluster.refresh_hosts(manager.hosts, Decommission::Gracefully(time.or(Some(Duration::MAX))));
-                }
-                convert::Decommission::Forceful => cluster.force_decommission(),
-            }
+            term.topology.refresh(manager.topology);
+            cluster.refresh_hosts(manager.hosts, how);
             Ok(())
         })
         .await
@@ -126,8 +128,8 @@ impl Handler for AdminPort {
         caller: &Caller,
         _: Empty,
     ) -> Result<messages::DecommissioningNodesResponse, Refusal> {
-        self.engine.gate().require_administrator(caller, "list decommissioning nodes").await?;
-        let nodes = self.engine.step(|cluster| cluster.draining_nodes());
+        self.office.gate.require_administrator(caller, "list decommissioning nodes").await?;
+        let nodes = self.office.current()?.engine.step(|cluster| cluster.draining_nodes());
         Ok(messages::DecommissioningNodesResponse { node_ids: nodes.iter().map(Into::into).collect() })
     }
 
@@ -164,7 +166,7 @@ impl Handler for AdminPort {
         _: &Caller,
         request: messages::GroupsRequest,
     ) -> Result<messages::GroupsResponse, Refusal> {
-        Ok(messages::GroupsResponse { groups: self.engine.gate().caller(request.user()).await.groups.to_vec() })
+        Ok(messages::GroupsResponse { groups: self.office.gate.caller(request.user()).await.groups.to_vec() })
     }
 
     async fn add_to_cluster_node_labels(

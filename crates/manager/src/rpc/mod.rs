@@ -1,6 +1,7 @@
 //! The four RPC ports. Each turns messages into the core's commands, and its answers into messages.
 
 mod admin;
+mod availability;
 mod client;
 mod master;
 mod tracker;

@@ -111,6 +111,10 @@ impl tracker::Handler for TrackerPort {
 }
 
 impl tracker_extension::Handler for TrackerPort {
+    async fn confirm_lead(&self, _: &IpAddr, _: Empty) -> Result<Empty, Refusal> {
+        Ok(Empty {})
+    }
+
     async fn await_nudge(&self, _: &IpAddr, request: messages::NodeRequest) -> Result<Empty, Refusal> {
         tokio::time::timeout(LONGEST_PARK, self.engine.await_nudge(request.try_into()?)).await.ok();
         Ok(Empty {})

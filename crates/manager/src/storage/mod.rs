@@ -1,7 +1,8 @@
 //! Between the core's records and the store's bytes, which are JSON.
 
+mod backup;
+
 use std::io;
-use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
@@ -13,6 +14,7 @@ use heddle_wire::token::ManagerKeys;
 use serde::{Deserialize, Serialize};
 use tracing::{error, info};
 
+pub use self::backup::{CopyError, StatePlace};
 use crate::engine::Engine;
 
 const LIFE_KEY: &str = "manager";
@@ -30,12 +32,11 @@ pub(crate) struct Life {
 }
 
 #[derive(Clone)]
-pub(crate) struct Storage(Arc<Mutex<Store>>);
+pub(crate) struct Storage(Arc<Mutex<dyn Store>>);
 
 impl Storage {
     /// Reads everything, and stores the start of a new run. A damaged record is named and set aside.
-    pub(crate) fn open(folder: &Path) -> Result<(Self, Life, Vec<Record>), StoreError> {
-        let mut store = Store::open(folder)?;
+    pub(crate) fn open(mut store: impl Store + 'static) -> Result<(Self, Life, Vec<Record>), StoreError> {
         let (mut earlier, mut records) = (None::<Life>, Vec::new());
         for (key, bytes) in store.load()? {
             let read = match key.as_str() {
@@ -45,8 +46,8 @@ impl Storage {
             if let Err(problem) = read {
                 // Serde's own message may quote the record, which may hold a secret.
                 let problem = format!("{:?} error at byte {}", problem.classify(), problem.column());
-                error!(key, problem, "a stored record is damaged; it is moved to the table `damaged`");
-                store.set_aside(&key, &problem)?;
+                let place = store.set_aside(&key, &problem)?;
+                error!(key, problem, "a stored record is damaged, and is moved to {place}");
             }
         }
         let now = Timestamp::from(SystemTime::now());
@@ -58,8 +59,8 @@ impl Storage {
                 ..earlier
             },
             None => {
-                // If the record of earlier runs was damaged, an epoch far from theirs keeps container ids from repeating.
-                let epoch = if records.is_empty() { 0 } else { 1_000_000 + (now.0 % 1_000_000) as u32 };
+                // The record of earlier runs may have been damaged.
+                let epoch = if records.is_empty() { 0 } else { distant_epoch(now) };
                 Life { epoch, started_at: now, keys: ManagerKeys::generate(), rolled_at: [now; 3] }
             }
         };
@@ -102,9 +103,14 @@ impl Storage {
         self.store().commit(&changes)
     }
 
-    fn store(&self) -> MutexGuard<'_, Store> {
+    fn store(&self) -> MutexGuard<'_, dyn Store + 'static> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Keeps container ids from repeating where the last epoch is not known.
+fn distant_epoch(now: Timestamp) -> u32 {
+    1_000_000 + (now.0 % 1_000_000) as u32
 }
 
 fn encode(record: &impl Serialize) -> Vec<u8> {

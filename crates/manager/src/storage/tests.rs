@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use heddle_cluster::Cluster;
 use heddle_model::settings::ManagerSettings;
 use heddle_model::{ApplicationId, ApplicationState};
+use heddle_store::SqliteStore;
 use serde_json::Value;
 
 use super::*;
@@ -17,13 +19,13 @@ fn stored() -> BTreeMap<String, Value> {
 fn folder_with(records: &BTreeMap<String, Value>) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     let changes: Vec<_> = records.iter().map(|(key, value)| (key.clone(), Some(encode(value)))).collect();
-    Store::open(folder.path()).unwrap().commit(&changes).unwrap();
+    SqliteStore::open(folder.path()).unwrap().commit(&changes).unwrap();
     folder
 }
 
 /// The states of the service, the running job and the killed job, in a manager that starts from the folder.
 fn states_after_start(folder: &Path) -> [Option<ApplicationState>; 3] {
-    let (_, life, records) = Storage::open(folder).unwrap();
+    let (_, life, records) = Storage::open(SqliteStore::open(folder).unwrap()).unwrap();
     let settings = ManagerSettings { labels_enabled: true, ..ManagerSettings::default() };
     let cluster = Cluster::new(settings, life.epoch, life.started_at, records).unwrap();
     cluster.audit().unwrap();
@@ -36,7 +38,7 @@ fn states_after_start(folder: &Path) -> [Option<ApplicationState>; 3] {
 fn format_1_opens_whole() {
     let mut expected = stored();
     let folder = folder_with(&expected);
-    let (storage, life, records) = Storage::open(folder.path()).unwrap();
+    let (storage, life, records) = Storage::open(SqliteStore::open(folder.path()).unwrap()).unwrap();
     drop(storage);
     let earlier = expected.remove(LIFE_KEY).unwrap();
     assert_eq!((life.epoch, &serde_json::to_value(life.keys).unwrap()), (1, &earlier["keys"]));

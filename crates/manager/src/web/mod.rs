@@ -3,6 +3,7 @@
 //! Handlers read views and run the engine's commands, and keep no state of their own but the chart's history. Work that
 //! grows with the cluster is done off the runtime's threads, which also serve RPC.
 
+mod front;
 mod history;
 mod monitoring;
 mod pages;
@@ -26,9 +27,8 @@ use heddle_model::{
     ApplicationId, ApplicationReport, ApplicationState, Caller, Links, NodeId, NodeReport, Refusal, RefusalKind,
     Timestamp,
 };
-use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::front::serve;
 use self::history::History;
 use crate::commands::Right;
 use crate::engine::Engine;
@@ -47,38 +47,36 @@ struct Web {
     history: History,
 }
 
-/// Serves until `stop` is cancelled. `settings` has the bound ports, and `extra` has further routes for the web port.
-pub(crate) async fn serve(
-    engine: Engine,
-    settings: Settings,
-    web_listener: TcpListener,
-    proxy_listener: TcpListener,
-    extra: Router,
-    stop: CancellationToken,
-) {
-    let manager = &settings.manager;
-    let web = Web {
-        started_at: engine.step(|cluster| cluster.started_at()),
-        address: Arc::new(manager.web_address.clone()),
-        proxy_port: manager.proxy_port,
-        links: manager.links(),
-        history: History::default(),
-        engine: engine.clone(),
-    };
-    let router = Router::new()
-        .merge(rest::router())
-        .merge(monitoring::router())
-        .merge(pages::router())
-        .route("/proxy/{*rest}", any(proxy::redirect))
-        .with_state(web.clone())
-        .merge(heddle_gate::configuration_router(&settings.properties))
-        .merge(extra);
-    let gate = engine.gate();
-    tokio::join!(
-        gate.serve(web_listener, router, stop.clone()),
-        gate.serve_applications(proxy_listener, proxy::router(web.clone()), stop.clone()),
-        stop.run_until_cancelled(web.history.record(&engine)),
-    );
+/// What a term serves on the two ports.
+pub(crate) struct Routes {
+    web: Router,
+    proxy: Router,
+}
+
+impl Routes {
+    /// `settings` has the bound ports, and `extra` has further routes for the web port. The future records the chart's
+    /// history for as long as it runs.
+    pub(crate) fn new(engine: Engine, settings: &Settings, extra: Router) -> (Self, impl Future<Output = ()> + use<>) {
+        let manager = &settings.manager;
+        let web = Web {
+            started_at: engine.step(|cluster| cluster.started_at()),
+            address: Arc::new(manager.web_address.clone()),
+            proxy_port: manager.proxy_port,
+            links: manager.links(),
+            history: History::default(),
+            engine,
+        };
+        let router = Router::new()
+            .merge(rest::router())
+            .merge(monitoring::router())
+            .merge(pages::router())
+            .route("/proxy/{*rest}", any(proxy::redirect))
+            .with_state(web.clone())
+            .merge(extra);
+        // A router makes its handlers ready at each call, unless it has been given its last state.
+        let routes = Self { web: heddle_gate::with_refusals(router).with_state(()), proxy: proxy::router(web.clone()) };
+        (routes, async move { web.history.record(&web.engine).await })
+    }
 }
 
 impl Web {

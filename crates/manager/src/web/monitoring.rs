@@ -48,6 +48,7 @@ async fn prometheus(State(web): State<Web>) -> Result<impl IntoResponse, WebErro
         let mut out = Exposition::default();
         out.family("heddle_manager_start_time_seconds", "When the manager started.")
             .series(&[], web.started_at.0 / 1000);
+        write_role(&mut out, true);
         write_cluster(&mut out, &view, &metrics, counters);
         write_queues(&mut out, &tree);
         let queue_of = |id| view.applications.get(id).map_or("", |report| &*report.record.queue);
@@ -55,6 +56,11 @@ async fn prometheus(State(web): State<Web>) -> Result<impl IntoResponse, WebErro
         out.finish()
     });
     Ok(([(header::CONTENT_TYPE, Exposition::CONTENT_TYPE)], text.await?))
+}
+
+pub(super) fn write_role(out: &mut Exposition, is_active: bool) {
+    let help = "1 if this manager runs the cluster, 0 if it stands by.";
+    out.family("heddle_manager_active", help).series(&[], u8::from(is_active));
 }
 
 type Amount = fn(&Resource) -> u64;

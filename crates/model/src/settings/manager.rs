@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Address;
 use super::format::{
     FLAG, Format, HOST, INTERVAL_MILLISECONDS, INTERVAL_SECONDS, LENGTH, MILLISECONDS, OPTIONAL_HOST, OPTIONAL_PATH,
     OPTIONAL_POSITIVE, OPTIONAL_TEXT, PORT, POSITIVE, SECONDS, SECONDS_OR_FOREVER, TEXT, optional,
 };
+use super::{Address, Availability};
 use crate::queue::SchedulerSettings;
 use crate::{Links, Resource, Scheme, settings};
 
@@ -118,6 +118,8 @@ settings! {
         scheduler: SchedulerSettings = SchedulerSettings::default(),
         /// The value of `yarn.http.policy`.
         scheme: Scheme = Scheme::Http,
+        /// Present when there are several managers.
+        availability: Option<Availability> = None,
         /// Whether nodes upload applications' logs, so that there is a status to report.
         aggregates_logs: bool = false,
         /// The contents of the include and exclude files.
@@ -147,6 +149,7 @@ impl ManagerSettings {
         }
         self.hostname = self.web_address.host.clone();
         self.bind_host = None;
+        self.availability = None;
         self.proxy_port = 0;
         self.dns.bind_address = self.hostname.clone();
         self.dns.port = 0;

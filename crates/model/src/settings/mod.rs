@@ -5,6 +5,7 @@
 
 mod access;
 mod address;
+mod availability;
 mod declare;
 pub mod format;
 mod manager;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 pub use access::{AccessSettings, ProxyUser};
 pub use address::{Address, parse_host};
+pub use availability::{Availability, PeerManager, ZooKeeperAclEntry, ZooKeeperSettings};
 pub use declare::{Defaults, Key, Source};
 pub use manager::{
     DnsSettings, HostLists, LabelSource, ManagerSettings, ServiceSettings, TRACKER_ADDRESS, TopologySettings,

@@ -92,6 +92,8 @@ settings! {
     derived {
         /// The tracker address of each manager: one, or several under high availability. Never empty.
         managers: Vec<Address> = vec![ManagerSettings::default().tracker_address],
+        /// With several managers, how long the node waits for a silent one before it looks for another.
+        failover_patience: Option<Duration> = None,
         /// What the node offers to containers: as configured, or else measured from the machine.
         capacity: Resource = Resource::new(8192, 8),
         /// Every `fs.*`, `dfs.*` and `hadoop.*` setting, expanded, for file-system clients.

@@ -2,36 +2,21 @@
 
 use std::time::Duration;
 
-use heddle_model::{NodeId, Refusal, Resource};
+use heddle_model::{Decommission, NodeId, Refusal, Resource};
 
 use super::{in_range, invalid, present, required};
 use crate::messages::{self, DecommissionKind};
-
-/// How `refreshNodes` treats the nodes that are no longer allowed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decommission {
-    /// They are shut down at once.
-    Normal,
-    /// They drain for the configured time.
-    Graceful,
-    /// They drain for this long, or without limit.
-    GracefulFor(Option<Duration>),
-    /// Those that are draining are shut down at once.
-    Forceful,
-}
 
 impl TryFrom<messages::RefreshNodesRequest> for Decommission {
     type Error = Refusal;
 
     fn try_from(request: messages::RefreshNodesRequest) -> Result<Self, Refusal> {
         let kind = request.kind.map_or(Ok(DecommissionKind::Normal), |kind| in_range(kind, "kind of decommission"))?;
-        Ok(match (kind, request.timeout_seconds) {
-            (DecommissionKind::Normal, _) => Self::Normal,
-            (DecommissionKind::Forceful, _) => Self::Forceful,
-            (DecommissionKind::Graceful, None) => Self::Graceful,
-            (DecommissionKind::Graceful, Some(seconds)) => {
-                Self::GracefulFor(seconds.try_into().ok().map(Duration::from_secs))
-            }
+        let time = |seconds: i32| seconds.try_into().map_or(Duration::MAX, Duration::from_secs);
+        Ok(match kind {
+            DecommissionKind::Normal => Self::Now,
+            DecommissionKind::Graceful => Self::Gracefully(request.timeout_seconds.map(time)),
+            DecommissionKind::Forceful => Self::Forcefully,
         })
     }
 }

@@ -17,7 +17,7 @@ mod tracker;
 
 use std::sync::Arc;
 
-pub use admin::{Decommission, NodeLabel};
+pub use admin::NodeLabel;
 pub use basics::resource_types;
 pub use client::ApplicationFilter;
 use heddle_model::{Refusal, RefusalKind};

@@ -15,5 +15,5 @@ mod session;
 pub use call::{Call, Reply};
 pub use client::{Connection, RpcError};
 pub use login::Login;
-pub use server::{Limits, Server};
+pub use server::{Limits, Server, Visitor};
 pub use service::{Accepts, DenialLog, Identity, Peer, Service};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use heddle_model::{RefusalKind, Tally};
+use heddle_model::{Refusal, RefusalKind, Tally};
 use rustix::net::sockopt;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -58,14 +58,36 @@ pub struct Server {
     task: AbortOnDropHandle<()>,
 }
 
+/// A connection from which nothing has been read yet.
+pub struct Visitor(Link);
+
+impl Visitor {
+    pub fn serve<S: Service>(self, service: Arc<S>) -> impl Future<Output = ()> + Send {
+        self.0.serve(service)
+    }
+
+    pub fn turn_away(self, refusal: Refusal) -> impl Future<Output = ()> + Send {
+        self.0.turn_away(Reply::fatal(refusal))
+    }
+}
+
 impl Server {
     pub fn start<S: Service>(listener: TcpListener, service: Arc<S>, limits: Limits) -> io::Result<Self> {
+        Self::start_with(listener, limits, move |visitor| visitor.serve(service.clone()))
+    }
+
+    /// For a port whose service comes and goes.
+    pub fn start_with<F: Future<Output = ()> + Send + 'static>(
+        listener: TcpListener,
+        limits: Limits,
+        receive: impl Fn(Visitor) -> F + Send + 'static,
+    ) -> io::Result<Self> {
         // Accepted sockets inherit these, which saves system calls on every container launch.
         sockopt::set_tcp_nodelay(&listener, true)?;
         sockopt::set_socket_keepalive(&listener, true)?;
         sockopt::set_tcp_keepidle(&listener, super::client::KEEPALIVE_IDLE)?;
         let (address, stop) = (listener.local_addr()?, CancellationToken::new());
-        let task = AbortOnDropHandle::new(tokio::spawn(accept(listener, service, limits, stop.clone())));
+        let task = AbortOnDropHandle::new(tokio::spawn(accept(listener, receive, limits, stop.clone())));
         Ok(Self { address, stop, task })
     }
 
@@ -82,7 +104,12 @@ impl Server {
     }
 }
 
-async fn accept<S: Service>(listener: TcpListener, service: Arc<S>, limits: Limits, stop: CancellationToken) {
+async fn accept<F: Future<Output = ()> + Send + 'static>(
+    listener: TcpListener,
+    receive: impl Fn(Visitor) -> F,
+    limits: Limits,
+    stop: CancellationToken,
+) {
     let (mut connections, mut turned_away, by_address) = (JoinSet::new(), JoinSet::new(), Tally::default());
     let mut failing = false;
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
@@ -93,7 +120,7 @@ async fn accept<S: Service>(listener: TcpListener, service: Arc<S>, limits: Limi
                 let link = Link::new(stream, remote, limits);
                 match by_address.enter(remote.ip(), limits.connections_from_an_address) {
                     Some(place) if connections.len() < limits.connections => {
-                        connections.spawn(link.serve(service.clone()).map(|()| drop(place)));
+                        connections.spawn(receive(Visitor(link)).map(|()| drop(place)));
                     }
                     // Past this they are closed unanswered, or they would use up the open files.
                     _ if turned_away.len() >= MOST_TURNED_AWAY => {}

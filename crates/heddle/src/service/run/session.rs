@@ -26,6 +26,8 @@ const BROKEN_PIPE: u8 = 128 + 13;
 const KILLED: u8 = 128 + 9;
 /// How long the manager may be away, as it is while it restarts.
 const MANAGER_PATIENCE: Duration = Duration::from_secs(120);
+/// A manager speaks every second, so after this long its machine may be gone and another may lead.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 /// How long to wait for the output of containers that were lost or cut short.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(30);
@@ -108,10 +110,18 @@ fn forward_events(services: &Services, id: ApplicationId, sender: &Sender<Messag
     let mut heard_at = Instant::now();
     let cause = loop {
         match services.run_events(id) {
-            Ok(events) => events.for_each(|event| {
-                heard_at = Instant::now();
-                sender.send(Message::Event(event)).ok();
-            }),
+            Ok(mut events) => {
+                let (sender, (beat, beats)) = (sender.clone(), mpsc::channel());
+                // A silent stream is left open, as closing it would end the run if its manager is only slow.
+                thread::spawn(move || {
+                    events
+                        .try_for_each(|event| sender.send(Message::Event(event)).map(|()| beat.send(()).unwrap_or(())))
+                        .ok()
+                });
+                while beats.recv_timeout(LONGEST_SILENCE).is_ok() {
+                    heard_at = Instant::now();
+                }
+            }
             Err(error) if error.is_not_found() => break format!("the manager no longer has {id}"),
             Err(error) if heard_at.elapsed() > MANAGER_PATIENCE => break error.to_string(),
             Err(_) => {}

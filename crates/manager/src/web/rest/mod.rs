@@ -36,8 +36,6 @@ const UNSUPPORTED: [(&str, &str); 9] = [
 
 pub(super) fn router() -> Router<Web> {
     let cluster = Router::new()
-        .route("/", get(summary::info))
-        .route("/info", get(summary::info))
         .route("/userinfo", get(summary::user))
         .route("/metrics", get(summary::metrics))
         .route("/scheduler", get(summary::scheduler))

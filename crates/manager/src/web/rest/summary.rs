@@ -3,32 +3,12 @@
 use axum::extract::State;
 use axum::response::Response;
 use axum::{Extension, Json};
-use heddle_api::Versions;
-use heddle_api::cluster::{
-    Info, InfoReply, MetricsReply, SchedulerReply, Statistic, Statistics, StatisticsReply, UserReply,
-};
+use heddle_api::cluster::{MetricsReply, SchedulerReply, Statistic, Statistics, StatisticsReply, UserReply};
 use heddle_gate::{Parameters, WebError};
 use heddle_model::{ApplicationState, Caller, RefusalKind};
 
 use super::{Reply, comma_list, encoded, rooted};
 use crate::web::{Web, off_thread};
-
-pub(super) async fn info(State(web): State<Web>) -> Json<InfoReply> {
-    let versions = Versions::current();
-    let cluster_info = Info {
-        id: web.started_at.0,
-        started_on: web.started_at,
-        state: "STARTED",
-        ha_state: "ACTIVE",
-        rm_state_store_name: "heddle.SQLite",
-        resource_manager_version: versions.hadoop_version.clone(),
-        resource_manager_build_version: versions.hadoop_build_version.clone(),
-        resource_manager_version_built_on: versions.hadoop_version_built_on.clone(),
-        versions,
-        ha_zoo_keeper_connection_state: "ResourceManager HA is not enabled.",
-    };
-    Json(InfoReply { cluster_info })
-}
 
 pub(super) async fn user(State(web): State<Web>, Extension(caller): Extension<Caller>) -> Response {
     rooted(

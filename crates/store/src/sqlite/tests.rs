@@ -6,25 +6,25 @@ fn put(key: &str, value: &str) -> Change {
     (key.to_owned(), Some(value.into()))
 }
 
-fn contents(store: &Store) -> Vec<String> {
-    let records = store.load().unwrap();
+fn contents(store: &SqliteStore) -> Vec<String> {
+    let records = select_all(&store.connection).unwrap();
     records.into_iter().map(|(key, value)| format!("{key}={}", String::from_utf8(value).unwrap())).collect()
 }
 
 #[test]
 fn changes_apply_in_order_and_outlive_the_store() {
     let folder = tempfile::tempdir().unwrap();
-    let mut store = Store::open(folder.path()).unwrap();
+    let mut store = SqliteStore::open(folder.path()).unwrap();
     store.commit(&[put("b", "1"), put("a", "1"), put("c", "1")]).unwrap();
     store.commit(&[put("b", "2"), put("c", "2"), ("c".to_owned(), None)]).unwrap();
     drop(store);
-    assert_eq!(contents(&Store::open(folder.path()).unwrap()), ["a=1", "b=2"]);
+    assert_eq!(contents(&SqliteStore::open(folder.path()).unwrap()), ["a=1", "b=2"]);
 }
 
 #[test]
 fn a_commit_that_does_not_fit_changes_nothing_and_can_be_repeated() {
     let folder = tempfile::tempdir().unwrap();
-    let mut store = Store::open(folder.path()).unwrap();
+    let mut store = SqliteStore::open(folder.path()).unwrap();
     store.connection.pragma_update(None, "max_page_count", 8).unwrap();
     let changes = [put("small", "1"), put("large", &"x".repeat(100_000))];
     assert!(store.commit(&changes).unwrap_err().to_string().contains("disk is full"));
@@ -37,21 +37,25 @@ fn a_commit_that_does_not_fit_changes_nothing_and_can_be_repeated() {
 #[test]
 fn a_second_manager_is_refused() {
     let folder = tempfile::tempdir().unwrap();
-    let _first = Store::open(folder.path()).unwrap();
-    assert!(matches!(Store::open(folder.path()), Err(StoreError::InUse(_))));
+    let _first = SqliteStore::open(folder.path()).unwrap();
+    assert!(matches!(SqliteStore::open(folder.path()), Err(StoreError::InUse(_))));
 }
 
 #[test]
 fn a_newer_format_is_refused() {
     let folder = tempfile::tempdir().unwrap();
-    Store::open(folder.path()).unwrap().connection.pragma_update(None, "user_version", FORMAT_VERSION + 1).unwrap();
-    assert!(matches!(Store::open(folder.path()), Err(StoreError::NewerFormat { .. })));
+    SqliteStore::open(folder.path())
+        .unwrap()
+        .connection
+        .pragma_update(None, "user_version", FORMAT_VERSION + 1)
+        .unwrap();
+    assert!(matches!(SqliteStore::open(folder.path()), Err(StoreError::NewerFormat { .. })));
 }
 
 #[test]
 fn a_record_that_is_set_aside_is_kept_but_not_loaded() {
     let folder = tempfile::tempdir().unwrap();
-    let mut store = Store::open(folder.path()).unwrap();
+    let mut store = SqliteStore::open(folder.path()).unwrap();
     store.commit(&[put("good", "1"), put("bad", "?")]).unwrap();
     store.set_aside("bad", "not JSON").unwrap();
     assert_eq!(contents(&store), ["good=1"]);
@@ -62,7 +66,7 @@ fn a_record_that_is_set_aside_is_kept_but_not_loaded() {
 #[test]
 fn no_other_account_can_read_the_files() {
     let folder = tempfile::tempdir().unwrap();
-    let mut store = Store::open(folder.path()).unwrap();
+    let mut store = SqliteStore::open(folder.path()).unwrap();
     store.commit(&[put("key", "secret")]).unwrap();
     for entry in fs::read_dir(folder.path()).unwrap() {
         let entry = entry.unwrap();
