@@ -76,7 +76,9 @@ fn the_web_ports_speak_https_and_take_up_a_renewed_certificate() -> Result<()> {
     let id = listing["apps"]["app"][0]["id"].as_str().context("no application")?;
     let tracking_url = format!("https://{web}/proxy/{id}/");
     assert_eq!(listing["apps"]["app"][0]["trackingUrl"], tracking_url);
-    let logs = cluster.yarn(&format!("logs -applicationId {id} -log_files stdout"))?.succeed()?;
+    // This command of Hadoop's trusts what its JVM does, whatever ssl-client.xml says.
+    let mut logs = cluster.yarn(&format!("logs -applicationId {id} -log_files stdout"))?;
+    let logs = logs.env("JAVA_TOOL_OPTIONS", "-Djavax.net.ssl.trustStore=trust.store").succeed()?;
     assert!(logs.says("over 42"), "{logs}");
     // This goes by way of the proxy's port.
     let page = curl(&cluster, "first.pem", &tracking_url)?;
@@ -86,7 +88,7 @@ fn the_web_ports_speak_https_and_take_up_a_renewed_certificate() -> Result<()> {
     let plain = curl(&cluster, "first.pem", &format!("http://{web}/"))?;
     assert_eq!(plain.stdout, "this port speaks HTTPS\n");
 
-    make_key(&cluster, "second", "-keyalg EC -storetype PKCS12")?;
+    make_key(&cluster, "second", "-keyalg RSA -storetype PKCS12")?;
     std::fs::rename(cluster.folder().join("second.store"), &key_store)?;
     curl(&cluster, "second.pem", &format!("https://{web}/health"))?.success()?;
     let untrusted = cluster.heddle()?.arg("apps").finish()?;

@@ -181,8 +181,12 @@ pub fn with_refusals(router: Router) -> Router {
     router.fallback(not_found).method_not_allowed_fallback(wrong_method)
 }
 
-async fn wrong_method(method: Method, uri: Uri) -> WebError {
-    WebError::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
+async fn wrong_method(method: Method, uri: Uri) -> Result<(), WebError> {
+    // Hadoop's clients log in with `OPTIONS` before each call over HTTPS, and want 200 for it.
+    if method == Method::OPTIONS {
+        return Ok(());
+    }
+    Err(WebError::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path())))
 }
 
 /// YARN's REST API takes `/ws/v1/cluster/apps/` for `/ws/v1/cluster/apps`, and scripts rely on it.

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use anyhow::{Result, anyhow};
 use clap::{Args, ValueEnum};
 use heddle_gate::audit;
-use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::filter::{LevelFilter, Targets, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{fmt, reload};
@@ -45,7 +45,9 @@ impl Options {
             .then(|| fmt::layer().with_ansi(has_colour).with_writer(std::io::stderr).log_internal_errors(false));
         let json = is_json
             .then(|| fmt::layer().json().flatten_event(true).with_writer(std::io::stderr).log_internal_errors(false));
-        tracing_subscriber::registry().with(filter).with(text).with(json).try_init()?;
+        // It warns of the way in which every Java client says goodbye, and its errors reach us as values anyway.
+        let without_tls = filter_fn(|event| !event.target().starts_with("rustls"));
+        tracing_subscriber::registry().with(filter).with(without_tls).with(text).with(json).try_init()?;
         let reading = handle.clone();
         heddle_gate::install_log_control(
             move || reading.with_current(Targets::to_string).unwrap_or_default(),

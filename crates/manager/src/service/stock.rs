@@ -37,7 +37,7 @@ impl IntoResponse for Failure {
         if self.0.status == StatusCode::NOT_FOUND {
             body["code"] = json!(404_004);
         }
-        (self.0.status, Json(body)).into_response()
+        (self.0.status, Extension(self.0), Json(body)).into_response()
     }
 }
 
