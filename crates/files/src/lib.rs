@@ -7,6 +7,7 @@ pub mod aggregated;
 mod hdfs;
 mod local;
 mod location;
+pub mod map_index;
 
 use std::collections::BTreeMap;
 use std::fs::File;

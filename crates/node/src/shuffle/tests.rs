@@ -27,7 +27,7 @@ const TOKEN: &[u8] = b"\x02id\x06secret\x04kind\x00";
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// An index of parts that follow each other, each half its raw length.
-pub fn index_of(lengths: &[u64]) -> Vec<u8> {
+fn index_of(lengths: &[u64]) -> Vec<u8> {
     let offsets = lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length)));
     let numbers = offsets.zip(lengths).flat_map(|(offset, &length)| [offset, 2 * length, length]);
     let mut bytes: Vec<u8> = numbers.flat_map(u64::to_be_bytes).collect();
