@@ -4,6 +4,7 @@
 //! counts, and then on Heddle. Progress goes to standard error.
 
 mod meter;
+mod probe;
 mod setup;
 mod table;
 mod work;

@@ -42,6 +42,10 @@ impl Processes {
         self.0.len()
     }
 
+    pub fn open_files(&self) -> Result<usize> {
+        self.0.iter().map(|id| Ok(Process::new(*id)?.fd_count()?)).sum()
+    }
+
     /// User and system time, of all threads that ever ran.
     pub fn cpu(&self) -> Result<Duration> {
         self.0.iter().map(|id| Ok(Duration::from(clock_getcpuclockid(Pid::from_raw(*id))?.now()?))).sum()

@@ -11,6 +11,7 @@ pub enum Unit {
     PerSecond,
     PercentOfCore,
     Megabytes,
+    Count,
 }
 
 impl Unit {
@@ -26,6 +27,7 @@ impl Unit {
             Self::PerSecond => " a second",
             Self::PercentOfCore => "% of a core",
             Self::Megabytes => " MB",
+            Self::Count => return grouped(value as u64),
         };
         rounded(value) + suffix
     }

@@ -2,10 +2,14 @@
 
 mod allocate;
 mod applications;
+mod churn;
+mod flood;
 mod launch;
 mod placement;
 mod priorities;
+mod run;
 mod services;
+mod shape;
 mod start;
 mod watch;
 
@@ -37,17 +41,27 @@ pub enum Work {
     Applications,
     /// Only when named: Heddle's CPU for a container at 10,000 nodes, 10,000 masters and 1,000 queues
     AllocateHuge,
+    /// Only when named: the cost and the delay of awkward work, at the size of `allocate-large`
+    Awkward,
+    /// Only when named: 50,000 nodes and a million live containers
+    Vast,
+    /// Only when named: memory, open files and the store over an hour of churn
+    Churn,
+    /// `allocate` during another user's flood of listings
+    Flood,
+    /// `heddle run` beside the machine's own rate of spawning
+    Run,
 }
 
 impl Work {
     pub fn runs_by_default(self) -> bool {
-        !matches!(self, Self::Applications | Self::AllocateHuge)
+        !matches!(self, Self::Applications | Self::AllocateHuge | Self::Awkward | Self::Vast | Self::Churn)
     }
 
     /// Stock's scheduler is tried both ways wherever the scheduler is what is measured.
     pub fn setups(self, short: bool) -> Vec<Setup> {
         let stock: &[bool] = match self {
-            Self::Placement | Self::AllocateHuge => &[],
+            Self::Placement | Self::AllocateHuge | Self::Awkward | Self::Vast | Self::Churn | Self::Run => &[],
             Self::Allocate | Self::AllocateLarge | Self::Launch if !short => &[false, true],
             _ => &[false],
         };
@@ -57,10 +71,16 @@ impl Work {
 
     pub fn measure(self, setup: Setup) -> Result<Vec<Figure>> {
         use allocate::Load;
+        let sized = |load: Load| setup.size(load, load.reduced());
         match self {
-            Self::Allocate => setup.size(Load::MEDIUM, Load::MEDIUM.reduced()).measure(setup),
-            Self::AllocateLarge => setup.size(Load::LARGE, Load::LARGE.reduced()).measure(setup),
-            Self::AllocateHuge => setup.size(Load::HUGE, Load::HUGE.reduced()).measure(setup),
+            Self::Allocate => sized(Load::MEDIUM).cost(setup, "10x"),
+            Self::AllocateLarge => sized(Load::LARGE).cost(setup, "10x"),
+            Self::AllocateHuge => sized(Load::HUGE).cost(setup, "10 µs"),
+            Self::Awkward => sized(Load::LARGE).awkward(setup),
+            Self::Vast => sized(Load::VAST).weight(setup),
+            Self::Churn => churn::measure(setup),
+            Self::Flood => flood::measure(setup),
+            Self::Run => run::measure(setup),
             Self::Applications => applications::measure(setup),
             Self::Launch => launch::measure(setup),
             Self::Start => start::measure(setup),

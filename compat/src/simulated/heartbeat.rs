@@ -1,6 +1,7 @@
 //! A simulated node's conversation with the manager.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -81,6 +82,7 @@ impl Tracker {
         let response = tracker::node_heartbeat(&self.connection, &request).await?;
         let orders = lock(&self.machine.state).keys.read_heartbeat(response)?;
         self.response_id = orders.response_id;
+        self.simulation.heartbeats.fetch_add(1, Ordering::Relaxed);
         let interval = (orders.action != NodeAction::Resync).then_some(orders.next_heartbeat);
         obey(&self.machine, orders);
         Ok(interval)

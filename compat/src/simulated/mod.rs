@@ -27,6 +27,7 @@ mod node;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -68,6 +69,7 @@ pub struct Simulation {
     nodes: Arc<Mutex<HashMap<NodeId, Arc<node::Machine>>>>,
     /// The tokens of masters that were launched and are not yet claimed.
     launched: Arc<Mutex<HashMap<ApplicationId, Token>>>,
+    heartbeats: Arc<AtomicU64>,
 }
 
 impl Simulation {
@@ -80,7 +82,13 @@ impl Simulation {
             admin: ports.admin.address(),
             nodes: Arc::default(),
             launched: Arc::default(),
+            heartbeats: Arc::default(),
         }
+    }
+
+    /// How many of the simulated nodes' heartbeats have been answered.
+    pub fn heartbeats(&self) -> u64 {
+        self.heartbeats.load(Ordering::Relaxed)
     }
 
     /// For the functions of `heddle_wire::protocol::admin`, as the account that runs the manager.
