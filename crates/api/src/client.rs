@@ -2,15 +2,18 @@
 
 use std::io::Read;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use heddle_model::{ContainerId, Scheme, escaped};
 use rustls::pki_types::CertificateDer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use ureq::ResponseExt;
 pub use ureq::http::Method;
-use ureq::http::{Request, Response, StatusCode};
+use ureq::http::{Request, Response, StatusCode, Uri, header};
 use ureq::tls::{Certificate, TlsConfig};
 
 use crate::managers::Managers;
@@ -53,6 +56,8 @@ pub struct Client {
     user: Option<Arc<str>>,
     /// With several managers, calls go to whichever leads.
     managers: Option<Arc<Managers>>,
+    /// A daemon has asked for a Kerberos ticket, so later calls bring one unasked.
+    shows_ticket: Arc<AtomicBool>,
 }
 
 impl Client {
@@ -68,6 +73,7 @@ impl Client {
             origin: origin.into(),
             user: user.map(Arc::from),
             managers: None,
+            shows_ticket: Arc::default(),
         }
     }
 
@@ -144,13 +150,14 @@ impl Client {
         }
         let separator = if path.contains('?') { '&' } else { '?' };
         let claim = self.user.as_ref().map(|user| format!("{separator}user.name={}", escaped(user)));
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{}://{}{path}{}", self.scheme, self.address, claim.unwrap_or_default()))
-            .header("content-type", "application/json");
-        let request = request.body(body).map_err(|error| self.unreachable(&error))?;
-        let request = self.agent.configure_request(request).timeout_global(timeout).build();
-        let mut response = self.agent.run(request).map_err(|error| self.unreachable(&error.into_io()))?;
+        let url = format!("{}://{}{path}{}", self.scheme, self.address, claim.unwrap_or_default());
+        let url = url.parse().map_err(|error| self.unreachable(&error))?;
+        let mut response = self.attempt(&method, &url, &body, timeout)?;
+        if response.status() == StatusCode::UNAUTHORIZED && response.headers().contains_key(header::WWW_AUTHENTICATE) {
+            self.shows_ticket.store(true, Ordering::Relaxed);
+            // A ticket is for one host, and is dropped at a redirect.
+            response = self.attempt(&method, response.get_uri(), &body, timeout)?;
+        }
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -165,6 +172,27 @@ impl Client {
             Some(message) => Err(ClientError::Refused { status: status.as_u16(), message: message.to_owned() }),
             None => Err(self.unexpected(path, &status)),
         }
+    }
+
+    fn attempt(
+        &self,
+        method: &Method,
+        url: &Uri,
+        body: &[u8],
+        timeout: Option<Duration>,
+    ) -> Result<Response<ureq::Body>, ClientError> {
+        let mut request = Request::builder().method(method).uri(url).header("content-type", "application/json");
+        if self.shows_ticket.load(Ordering::Relaxed) {
+            let host = url.host().unwrap_or_default();
+            let ticket = heddle_kerberos::web_token(host).map_err(|cause| ClientError::Refused {
+                status: StatusCode::UNAUTHORIZED.as_u16(),
+                message: format!("{host} requires a Kerberos ticket, which kinit gets: {cause}"),
+            })?;
+            request = request.header(header::AUTHORIZATION, format!("Negotiate {}", BASE64_STANDARD.encode(ticket)));
+        }
+        let request = request.body(body).map_err(|error| self.unreachable(&error))?;
+        let request = self.agent.configure_request(request).timeout_global(timeout).build();
+        self.agent.run(request).map_err(|error| self.unreachable(&error.into_io()))
     }
 
     fn read<Reply: DeserializeOwned>(&self, path: &str, response: Response<ureq::Body>) -> Result<Reply, ClientError> {

@@ -12,6 +12,7 @@ use heddle_scheduler::{Decision, Scheduler};
 use rustc_hash::FxHashMap;
 
 use crate::application::{Application, Uploads};
+use crate::credentials::Delegations;
 use crate::node::Nodes;
 use crate::outbox::Outbox;
 use crate::service::Services;
@@ -41,6 +42,7 @@ pub struct Cluster {
     pub(crate) applications: FxHashMap<ApplicationId, Box<Application>>,
     pub(crate) uploads: BTreeMap<ApplicationId, Uploads>,
     pub(crate) nodes: Nodes,
+    pub(crate) delegations: Delegations,
     pub(crate) services: Services,
     /// Built-in masters with unread news. They hear it from `settle`, so that they never run inside another change.
     pub(crate) built_in_news: BTreeSet<ApplicationId>,
@@ -67,6 +69,7 @@ impl Cluster {
             applications: FxHashMap::default(),
             uploads: BTreeMap::new(),
             nodes: Nodes::default(),
+            delegations: Delegations::default(),
             services: Services::default(),
             built_in_news: BTreeSet::new(),
             timers: Timers::default(),
@@ -124,6 +127,7 @@ impl Cluster {
                 Timer::LastWords(id) => self.stop_awaiting_last_words(id),
                 Timer::Uploads(id) => self.end_uploads(id, LogAggregationStatus::TimedOut),
                 Timer::Drain(key) => self.end_drain(key),
+                Timer::Delegation(sequence) => self.remove_delegation(sequence),
                 Timer::Recovery => self.end_recovery(),
                 Timer::Service(timer) => self.on_service_timer(timer),
             }

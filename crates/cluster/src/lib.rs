@@ -8,6 +8,7 @@ mod audit;
 mod builtin;
 mod cluster;
 mod container;
+mod credentials;
 mod node;
 mod outbox;
 mod record;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use heddle_model::{ApplicationId, ApplicationRecord, MasterSpec, NodeId, Resource, Timestamp};
+use heddle_model::{ApplicationId, ApplicationRecord, DelegationRecord, MasterSpec, NodeId, Resource, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::service::ServiceRecord;
@@ -18,6 +18,7 @@ pub enum Record {
         spec: Arc<MasterSpec>,
     },
     Node(NodeRecord),
+    Delegation(Arc<DelegationRecord>),
     /// The cluster's labels, each with whether it is exclusive.
     Labels(BTreeMap<Arc<str>, bool>),
     /// The label that an administrator gave a node, or with port 0 every node of a host.

@@ -29,6 +29,7 @@ impl Cluster {
             match record {
                 Record::Application(record) => applications.push(record),
                 Record::Master { application, spec } => drop(masters.insert(application, spec)),
+                Record::Delegation(record) => cluster.restore_delegation(record),
                 Record::Node(node) => cluster.restore_node(node),
                 Record::Labels(labels) if cluster.settings.labels_enabled => cluster.restore_labels(labels)?,
                 Record::Labels(_) => {}

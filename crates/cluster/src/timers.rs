@@ -17,6 +17,8 @@ pub(crate) enum Timer {
     NodeLiveness(NodeKey),
     Drain(NodeKey),
     Recovery,
+    /// The expiry of a delegation token, by its sequence number.
+    Delegation(i32),
     Service(ServiceTimer),
 }
 

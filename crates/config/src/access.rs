@@ -1,34 +1,21 @@
 //! Who may get in: the declared keys, proxy users, and the rule that no daemon is open to the world by accident.
 
 use heddle_model::Scheme;
-use heddle_model::settings::format::{FLAG, NAMES};
+use heddle_model::settings::format::NAMES;
 use heddle_model::settings::{AccessSettings, Address, ManagerSettings, NodeSettings, Settings};
 
 use crate::finding::{Daemons, Severity};
 use crate::reader::Reader;
-use crate::site_file::SiteFile;
 
 /// The manager's own prefix wins.
 const PROXY_PREFIXES: [&str; 2] = ["hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."];
-
-/// The lists in `hadoop-policy.xml` that guard YARN's protocols, as `security.<name>.protocol.acl`.
-const GUARDED_PROTOCOLS: [(&str, Daemons); 6] = [
-    ("security.service.authorization.default.", Daemons::Both),
-    ("security.applicationclient.protocol.", Daemons::Manager),
-    ("security.applicationmaster.protocol.", Daemons::Manager),
-    ("security.resourcemanager-administration.protocol.", Daemons::Manager),
-    ("security.resourcetracker.protocol.", Daemons::Manager),
-    ("security.containermanagement.protocol.", Daemons::Node),
-];
 
 pub fn read(reader: &mut Reader<'_>) -> AccessSettings {
     reader.daemons = Daemons::Both;
     let mut access = AccessSettings::read(reader);
     access.cluster_secret_file = access.cluster_secret_file.map(|file| reader.folder.join(file));
     crate::tls::place_stores(reader, &mut access.tls);
-    if reader.get("hadoop.security.authorization", &FLAG) == Some(true) {
-        refuse_service_policies(reader);
-    }
+    crate::kerberos::read(reader, &mut access);
     reader.daemons = Daemons::Manager;
     for prefix in PROXY_PREFIXES {
         for suffix in reader.properties.suffixes(prefix) {
@@ -43,23 +30,6 @@ pub fn read(reader: &mut Reader<'_>) -> AccessSettings {
         }
     }
     access
-}
-
-/// Service-level lists are not enforced, which is safe only while they keep nobody out.
-fn refuse_service_policies(reader: &mut Reader<'_>) {
-    let file = SiteFile::read(&reader.folder.join("hadoop-policy.xml"));
-    let file = file.map_err(|fault| reader.report_fault(Severity::Error, fault)).ok().flatten();
-    for entry in file.into_iter().flat_map(|file| file.entries) {
-        let Some((_, daemons)) = GUARDED_PROTOCOLS.iter().find(|(prefix, _)| entry.name.starts_with(prefix)) else {
-            continue;
-        };
-        let harmless = if entry.name.ends_with(".blocked") { "" } else { "*" };
-        if entry.value.as_ref().is_some_and(|value| value.trim() != harmless) {
-            reader.daemons = *daemons;
-            let message = "service-level ACLs are not enforced; use queue ACLs and heddle.trusted-networks instead";
-            reader.report_entry(Severity::Error, &entry, message.to_owned());
-        }
-    }
 }
 
 /// A listener, with the key that gives its port and then those that may have given its host.
@@ -116,7 +86,8 @@ pub fn check_listeners(reader: &mut Reader<'_>, settings: &Settings) {
     ] {
         reader.daemons = daemons;
         refuse_shared_ports(reader, &listeners);
-        let Some(Listener { address, keys }) = listeners.iter().find(|listener| !listener.address.is_loopback()) else {
+        let is_unguarded = |listener: &&Listener| !listener.address.is_loopback() && !access.kerberos.enabled;
+        let Some(Listener { address, keys }) = listeners.iter().find(is_unguarded) else {
             continue;
         };
         let key = keys[1..].iter().find(|key| reader.is_set(key)).unwrap_or(&keys[0]);

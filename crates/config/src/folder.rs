@@ -80,6 +80,18 @@ pub fn load(reader: &mut Reader<'_>, folder: &Path) -> Vec<Daemons> {
     broken
 }
 
+/// Loads the lists of `hadoop-policy.xml`, which count only while `hadoop.security.authorization` is true.
+pub fn load_policy(reader: &mut Reader<'_>) {
+    match SiteFile::read(&reader.folder.join("hadoop-policy.xml")) {
+        Ok(file) => {
+            let lists =
+                file.into_iter().flat_map(|file| file.entries).filter(|entry| entry.name.starts_with("security."));
+            lists.for_each(|entry| lay(reader, entry, &mut BTreeSet::new()));
+        }
+        Err(fault) => reader.report_fault(Severity::Error, fault),
+    }
+}
+
 fn lay(reader: &mut Reader<'_>, mut entry: Entry, final_names: &mut BTreeSet<String>) {
     if let Some((_, current)) = RENAMED.iter().find(|(old, _)| *old == entry.name) {
         entry.name = (*current).to_owned();

@@ -11,6 +11,7 @@ mod document;
 mod finding;
 mod folder;
 mod hosts;
+mod kerberos;
 mod manager;
 mod node;
 mod properties;
@@ -92,6 +93,7 @@ impl Configuration {
         let node = node::read(&mut reader, &manager, &types);
         manager.services.file_system.clone_from(&node.default_file_system);
         let mut settings = Settings { access, manager, node, properties: shown(&reader.properties) };
+        kerberos::apply(&mut settings);
         match ports {
             Ports::Configured => access::check_listeners(&mut reader, &settings),
             Ports::Free => {

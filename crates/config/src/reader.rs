@@ -11,8 +11,9 @@ use crate::finding::{Daemons, Fault, Finding, Position, Severity, quoted};
 use crate::properties::Properties;
 use crate::site_file::Entry;
 
-/// Keys whose values hold braces and `${...}` of their own, for a shell or as JSON.
-const LITERAL_KEYS: [&str; 2] = ["yarn.nodemanager.admin-env", "yarn.scheduler.capacity.mapping-rule-json"];
+/// Keys whose values hold braces and `${...}` of their own, in expressions, for a shell or as JSON.
+const LITERAL_KEYS: [&str; 3] =
+    [crate::kerberos::RULES_KEY, "yarn.nodemanager.admin-env", "yarn.scheduler.capacity.mapping-rule-json"];
 
 pub struct Reader<'surroundings> {
     pub properties: Properties<'surroundings>,

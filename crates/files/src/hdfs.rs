@@ -1,30 +1,49 @@
 //! `hdfs://` and `viewfs://`, through a native client that follows name-node failover.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom};
 
 use bytes::{Buf, Bytes};
 use hdfs_native::sync::{Client, ClientBuilder, FileReadStream, FileReader, FileWriter};
 use hdfs_native::{HdfsError, WriteOptions};
 
-use crate::{Access, Download, FileSystem, Location, Status, Upload};
+use crate::{Access, Download, FileSystem, Location, Login, Status, Upload};
 
 const WRITE_BUFFER_BYTES: usize = 1 << 20;
+/// The client's own reader of Hadoop's XML knows no references or includes, so it is given no files to read.
+pub(crate) const NO_FILES: &str = "/dev/null/none";
 
 pub(crate) struct Hdfs(Client);
 
 impl Hdfs {
     /// Nothing is sent until the first call.
     pub(crate) fn new(location: &Location, access: &Access) -> io::Result<Self> {
-        let builder = ClientBuilder::new().with_url(format!("{}://{}", location.scheme, location.authority));
-        let mut properties = access.properties.clone();
-        // A name service is given minutes to fail over. A lone name node has no standby to wait for.
-        if location.authority.contains(':') {
-            properties.entry("dfs.client.failover.max.attempts".to_owned()).or_insert_with(|| "3".to_owned());
-        }
-        // The client's own reader of Hadoop's XML knows no references or includes, so it is given no files to read.
-        let builder = builder.with_config_dir("/dev/null/none").with_config(properties);
-        builder.with_user(&access.user).build().map(Self).map_err(plain)
+        let builder = ClientBuilder::new().with_url(url(location));
+        let builder = builder.with_config_dir(NO_FILES).with_config(properties(location, access));
+        let method = access.properties.get("hadoop.security.authentication");
+        let builder = match &access.login {
+            Some(Login { principal, keytab, cache }) => {
+                builder.with_kerberos_principal(principal).with_kerberos_keytab(keytab).with_kerberos_cache(cache)
+            }
+            // A name beside a ticket would ask to act for another user.
+            None if method.is_some_and(|method| method.trim().eq_ignore_ascii_case("kerberos")) => builder,
+            None => builder.with_user(&access.user),
+        };
+        builder.build().map(Self).map_err(plain)
     }
+}
+
+pub(crate) fn url(location: &Location) -> String {
+    format!("{}://{}", location.scheme, location.authority)
+}
+
+pub(crate) fn properties(location: &Location, access: &Access) -> BTreeMap<String, String> {
+    let mut properties = access.properties.clone();
+    // A name service is given minutes to fail over. A lone name node has no standby to wait for.
+    if location.authority.contains(':') {
+        properties.entry("dfs.client.failover.max.attempts".to_owned()).or_insert_with(|| "3".to_owned());
+    }
+    properties
 }
 
 impl FileSystem for Hdfs {
@@ -118,7 +137,7 @@ impl Seek for Reader {
 }
 
 /// A name node's errors end in a Java stack trace, which tells a user nothing.
-fn plain(error: HdfsError) -> io::Error {
+pub(crate) fn plain(error: HdfsError) -> io::Error {
     let kind = match error {
         HdfsError::FileNotFound(_) => return io::Error::new(ErrorKind::NotFound, "no such file or folder"),
         HdfsError::PermissionDenied(_) => ErrorKind::PermissionDenied,

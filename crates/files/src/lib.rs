@@ -8,6 +8,7 @@ mod hdfs;
 mod local;
 mod location;
 pub mod map_index;
+pub mod tokens;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -81,6 +82,26 @@ pub struct Access {
     pub user: String,
     /// Hadoop's `fs.*`, `dfs.*` and `hadoop.*` settings, resolved.
     pub properties: BTreeMap<String, String>,
+    /// A daemon's own, under Kerberos. Anyone else has tokens, or the ticket that `kinit` got.
+    pub login: Option<Login>,
+}
+
+/// A principal, and where Kerberos finds its keys and keeps its tickets.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Login {
+    principal: String,
+    keytab: String,
+    cache: String,
+}
+
+impl From<&heddle_kerberos::Keytab> for Login {
+    fn from(keytab: &heddle_kerberos::Keytab) -> Self {
+        Self {
+            principal: keytab.principal().to_owned(),
+            keytab: keytab.file().to_owned(),
+            cache: keytab.ticket_cache(),
+        }
+    }
 }
 
 /// The file system that holds `location`. A remote one has threads of its own, so do not call it inside a runtime.

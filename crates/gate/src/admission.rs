@@ -66,7 +66,7 @@ impl Gate {
     }
 
     pub(crate) fn could_admit(&self, evidence: Evidence) -> bool {
-        trust(&self.settings(), Uid::effective(), Port::Client, evidence).is_ok()
+        self.has_kerberos() || trust(&self.settings(), Uid::effective(), Port::Client, evidence).is_ok()
     }
 
     /// The user with their groups. For names that a token or the cluster secret has proved.
@@ -75,7 +75,7 @@ impl Gate {
             Some(groups) => groups.clone(),
             None => self.0.accounts.groups(user).await,
         };
-        Caller { user: user.into(), groups: groups.into(), address: None }
+        Caller { groups: groups.into(), ..Caller::named(user) }
     }
 
     /// Lets an admitted caller act for another user, if `hadoop.proxyuser.*` allows it.
@@ -90,10 +90,8 @@ impl Gate {
         let Some(rule) = rule else {
             return Err(denied(format!("{} may not act for {user}; see {keys}.users and .groups", real.user)));
         };
-        for host in &rule.hosts {
-            if host_matches(host, address).await {
-                return Ok(effective);
-            }
+        if host_matches(&rule.hosts, address).await {
+            return Ok(effective);
         }
         Err(denied(format!("{} may not act for others from {address}; see {keys}.hosts", real.user)))
     }
@@ -103,9 +101,12 @@ impl Gate {
         self.settings().administrators.allows(caller) || *caller.user == self.own_name().await
     }
 
-    /// The name of the daemon's account.
+    /// The user that the daemon's principal is, or else the name of its account.
     pub async fn own_name(&self) -> String {
-        self.0.accounts.name(Uid::effective()).await
+        match self.0.realm.get() {
+            Some(realm) => realm.own_name.clone(),
+            None => self.0.accounts.name(Uid::effective()).await,
+        }
     }
 
     /// Refuses anyone but an administrator. `action` completes "may not ...".
@@ -126,6 +127,9 @@ impl Gate {
 
 fn trust(settings: &AccessSettings, daemon: Uid, port: Port, evidence: Evidence) -> Result<Trust, Refusal> {
     let Evidence { address, owner } = evidence;
+    if settings.kerberos.enabled {
+        return Err(denied("this cluster requires Kerberos, and believes no name that is not proved".to_owned()));
+    }
     let (networks, key) = match port {
         Port::Client => (&settings.trusted_networks, "heddle.trusted-networks"),
         Port::Tracker | Port::Admin => (&settings.trusted_peers, "heddle.trusted-peers"),
@@ -147,7 +151,7 @@ fn trust(settings: &AccessSettings, daemon: Uid, port: Port, evidence: Evidence)
 }
 
 /// Names become parts of paths, headers and log lines.
-fn checked_name(name: &str) -> Result<&str, Refusal> {
+pub(crate) fn checked_name(name: &str) -> Result<&str, Refusal> {
     let is_plain = !matches!(name, "" | "." | "..")
         && name.len() <= LONGEST_USER_NAME
         && !name.chars().any(|character| character.is_control() || character == '/');
@@ -158,11 +162,20 @@ fn checked_name(name: &str) -> Result<&str, Refusal> {
     })
 }
 
-async fn host_matches(host: &str, address: IpAddr) -> bool {
-    if let Ok(network) = host.parse::<IpNet>() {
-        return network.contains(&address);
+pub(crate) async fn host_matches(hosts: &[String], address: IpAddr) -> bool {
+    for host in hosts {
+        let matches = match host.parse::<IpNet>() {
+            Ok(network) => network.contains(&address),
+            Err(_) if host == "*" => true,
+            Err(_) => {
+                tokio::net::lookup_host((&**host, 0)).await.is_ok_and(|mut all| all.any(|one| one.ip() == address))
+            }
+        };
+        if matches {
+            return true;
+        }
     }
-    host == "*" || tokio::net::lookup_host((host, 0)).await.is_ok_and(|mut all| all.any(|one| one.ip() == address))
+    false
 }
 
 pub(crate) fn denied(message: String) -> Refusal {

@@ -7,6 +7,7 @@
 mod accounts;
 mod admission;
 pub mod audit;
+mod kerberos;
 mod listen;
 mod owner;
 mod pace;
@@ -16,12 +17,15 @@ mod web;
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use heddle_model::settings::AccessSettings;
+use heddle_wire::rpc::Security;
 
 use crate::accounts::Accounts;
 pub use crate::admission::Port;
+use crate::kerberos::Realm;
+pub use crate::kerberos::Role;
 pub use crate::listen::BindError;
 pub use crate::owner::Peer;
 pub use crate::pace::{Pacer, off_thread};
@@ -40,6 +44,9 @@ struct Shared {
     settings: RwLock<Arc<AccessSettings>>,
     secret: Option<Vec<u8>>,
     accounts: Accounts,
+    realm: OnceLock<Realm>,
+    without_kerberos: Security,
+    token_check: OnceLock<web::TokenCheck>,
     tls: Tls,
     pacer: Pacer<(Arc<str>, Option<IpAddr>)>,
     /// Lower case. What the web ports answer to, besides addresses and `heddle.web.host-names`.
@@ -54,6 +61,9 @@ impl Gate {
             settings: RwLock::new(Arc::new(settings.clone())),
             secret: settings.cluster_secret_file.as_deref().map(secret::read).transpose()?,
             accounts: Accounts::default(),
+            realm: OnceLock::new(),
+            without_kerberos: Security::new(settings.kerberos.protections, None),
+            token_check: OnceLock::new(),
             tls: Tls::new(&settings.tls)?,
             pacer: Pacer::default(),
             host_names: RwLock::default(),
@@ -66,10 +76,11 @@ impl Gate {
         Ok(gate)
     }
 
-    /// Applies new settings to later calls, and forgets users' groups. The secret stays as it was read at the start.
+    /// Applies new settings to later calls, and forgets users' groups. The secret and Kerberos stay as at the start.
     pub fn refresh(&self, settings: &AccessSettings) {
         let mut current = self.0.settings.write().unwrap_or_else(PoisonError::into_inner);
-        *current = Arc::new(AccessSettings { shared_account: current.shared_account, ..settings.clone() });
+        let (shared_account, kerberos) = (current.shared_account, current.kerberos.clone());
+        *current = Arc::new(AccessSettings { shared_account, kerberos, ..settings.clone() });
         self.0.accounts.forget();
     }
 

@@ -1,4 +1,4 @@
-//! Opening listeners. None is wider than loopback unless the operator has said whom to trust.
+//! Opening listeners. None is wider than loopback unless the operator has said whom to trust, or requires Kerberos.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
@@ -39,7 +39,7 @@ impl Gate {
             Ok(address) => address,
             Err(source) => return Err(BindError::UnknownHost { key, host: host.to_owned(), source }),
         };
-        if !address.ip().is_loopback() && self.settings().trusted_networks.is_empty() {
+        if !address.ip().is_loopback() && self.settings().trusted_networks.is_empty() && !self.has_kerberos() {
             return Err(BindError::Open { key, address, suggestion: network_around(address.ip()) });
         }
         self.answer_to(host);

@@ -60,8 +60,10 @@ impl Engine {
         if let Master::Launched(spec) = &submission.master {
             // Better refused now than at the launch, which may be hours away.
             Credentials::read(&spec.launch.credentials)?;
+            self.check_tokens(&spec.launch.credentials).await?;
         }
         self.commit(|cluster| cluster.submit(caller, submission)).await?;
+        self.watch_tokens(application);
         audit::done(caller, "submit", application);
         Ok(())
     }

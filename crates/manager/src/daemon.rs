@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use heddle_gate::{BindError, Gate, SecretError};
+use heddle_gate::{BindError, Gate, Role, SecretError};
 use heddle_model::Refusal;
 use heddle_model::settings::{Address, Availability, Loader, ManagerSettings, Settings};
 use heddle_store::zookeeper::{Election, Leader};
@@ -68,6 +68,7 @@ impl Manager {
         let mut settings = settings.clone();
         settings.manager.aggregates_logs = settings.node.logs.aggregation_enabled;
         let gate = Gate::new(&settings.access)?;
+        gate.log_in(Role::Manager, &settings.manager.client_address.host)?;
         let listeners = Listeners::bind(&gate, &mut settings)?;
         let stop = CancellationToken::new();
         let (office, duty) = if let Some(availability) = settings.manager.availability.clone() {

@@ -4,7 +4,7 @@
 //! Steps are short and bounded, and decoding, signing, encoding and storing all happen outside the lock.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use heddle_cluster::{Cluster, Commit, CommitId, Effect, NodeReports, Refresh, View};
@@ -15,6 +15,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::clock::Clock;
 use crate::tenure::Tenure;
+use crate::tokens::Renewer;
 
 /// Reports rebuilt in one step, which keeps it well under a millisecond.
 const VIEW_BUDGET: usize = 256;
@@ -25,6 +26,7 @@ pub(crate) struct Engine(Arc<Shared>);
 struct Shared {
     core: Mutex<Core>,
     gate: Gate,
+    renewer: OnceLock<Arc<Renewer>>,
     /// Wakes the store's writer.
     changed: Condvar,
     /// Wakes the task that keeps the core's deadlines.
@@ -59,12 +61,17 @@ impl Engine {
             parked: FxHashMap::default(),
             is_closing: false,
         };
-        let (changed, deadline_moved) = Default::default();
-        (Self(Arc::new(Shared { core: Mutex::new(core), gate, changed, deadline_moved, effects })), receiver)
+        let (changed, deadline_moved, renewer) = Default::default();
+        (Self(Arc::new(Shared { core: Mutex::new(core), gate, renewer, changed, deadline_moved, effects })), receiver)
     }
 
     pub(crate) fn gate(&self) -> &Gate {
         &self.0.gate
+    }
+
+    /// Present under Kerberos.
+    pub(crate) fn renewer(&self) -> &OnceLock<Arc<Renewer>> {
+        &self.0.renewer
     }
 
     /// Runs a command or a short query, and whatever follows from it.

@@ -39,7 +39,7 @@ impl Launcher {
 
     pub(crate) async fn launch(self, mut launch: Box<Launch>) {
         let (id, node) = (launch.grant.id, launch.grant.node.clone());
-        let result = match self.equip_master(&mut launch) {
+        let result = match self.equip(&mut launch).await {
             Ok(()) => self.persist(&launch).await,
             Err(refusal) => Err(refusal),
         };
@@ -51,7 +51,8 @@ impl Launcher {
         self.engine.step(|cluster| cluster.handle_launched(id, result));
     }
 
-    fn equip_master(&self, launch: &mut Launch) -> Result<(), Refusal> {
+    async fn equip(&self, launch: &mut Launch) -> Result<(), Refusal> {
+        self.engine.add_fetched_tokens(launch.grant.id.application(), &mut launch.spec.credentials).await?;
         if launch.grant.is_master {
             let (attempt, spec) = (launch.grant.id.attempt, &mut launch.spec);
             spec.credentials = self.keys.signer().issuer.master_credentials(attempt, &spec.credentials)?;
@@ -88,7 +89,9 @@ impl Launcher {
         let signer = self.keys.signer();
         let open = || async {
             let login = Login::Token(signer.issuer.node_token(grant.id.attempt, &grant.node, &owner.user));
-            Connection::open((&*grant.node.host, grant.node.port), containers::NAME, &login).await
+            let (node, protections) =
+                ((&*grant.node.host, grant.node.port), self.engine.gate().security().protections());
+            Connection::open_protected(node, containers::NAME, &login, protections).await
         };
         let shared = if grant.is_master { Arc::default() } else { self.shared_connection(route(launch)) };
         let connection = shared.get_or_try_init(open).await?.with_timeout(PATIENCE);

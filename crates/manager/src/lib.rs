@@ -13,6 +13,7 @@ mod storage;
 mod succession;
 mod tenure;
 mod term;
+mod tokens;
 mod topology;
 mod web;
 

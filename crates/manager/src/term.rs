@@ -62,6 +62,7 @@ impl Term {
         let bound = cluster.settings().clone();
         let (engine, effects) = Engine::new(cluster, gate.clone(), tenure.clone());
 
+        engine.keep_tokens(&settings, tenure.clone()).await;
         let mut tasks = JoinSet::new();
         let services = Services::start(engine.clone(), &settings, tenure.stop().clone()).await?;
         let (keys, rolling) = Keys::new(life, storage.clone(), bound.clone());

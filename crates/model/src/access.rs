@@ -15,12 +15,15 @@ pub struct Caller {
     /// Where it calls from, for the audit log.
     #[serde(skip)]
     pub address: Option<IpAddr>,
+    /// Under Kerberos, it has shown no ticket, and so may not handle delegation tokens.
+    #[serde(skip)]
+    pub lacks_ticket: bool,
 }
 
 impl Caller {
     /// A user in no group.
     pub fn named(user: &str) -> Self {
-        Self { user: user.into(), groups: Arc::new([]), address: None }
+        Self { user: user.into(), groups: Arc::new([]), address: None, lacks_ticket: false }
     }
 }
 

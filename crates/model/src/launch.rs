@@ -17,6 +17,9 @@ pub struct LaunchSpec {
     pub resources: BTreeMap<String, LocalResource>,
     /// Hadoop's credentials blob. May be empty.
     pub credentials: Secret,
+    /// In a master's launch: the tokens are not to be cancelled when the application ends.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_tokens: bool,
     /// By auxiliary service.
     pub service_data: BTreeMap<String, Secret>,
     pub environment: BTreeMap<String, String>,

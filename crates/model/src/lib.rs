@@ -5,6 +5,7 @@
 mod access;
 mod ask;
 mod container;
+mod delegation;
 mod filter;
 mod ids;
 mod launch;
@@ -28,6 +29,7 @@ mod unit;
 pub use access::*;
 pub use ask::*;
 pub use container::*;
+pub use delegation::*;
 pub use filter::*;
 pub use ids::*;
 pub use launch::*;

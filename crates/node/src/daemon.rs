@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_contain::{Backend, Supervisor};
-use heddle_gate::{BindError, Gate, SecretError, configuration_router};
+use heddle_gate::{BindError, Gate, Role, SecretError, configuration_router};
 use heddle_model::settings::{NodeSettings, Settings, Tracking};
 use heddle_model::{ExitStatus, NodeId};
 use heddle_wire::rpc::{Limits, Server};
@@ -74,6 +74,7 @@ impl Node {
     /// Binds the ports and adopts what an earlier daemon left. Registration goes on in the background.
     pub async fn start(settings: &Settings, options: Options) -> Result<Self, StartError> {
         let gate = Gate::new(&settings.access)?;
+        gate.log_in(Role::Node, &settings.node.address.host)?;
         let state = StateFolder::open(&options.state_folder)?;
         let listener = bind_own_port(&gate, &settings.node, &state)?;
         let web_place = settings.node.listener(&settings.node.web_address);
@@ -96,6 +97,7 @@ impl Node {
         let router = crate::web::router(Arc::clone(&host)).merge(configuration_router(&settings.properties));
         let (gate, stopping) = (host.gate.clone(), host.stopping.clone());
         host.tasks.spawn(async move { gate.serve(web_listener, router, stopping).await });
+        crate::tokens::check_with_managers(&host);
         host.spawn(Arc::clone(&tracker).run());
         host.spawn(Arc::clone(&host).monitor());
         host.spawn(Arc::clone(&host).watch_disks());
@@ -184,6 +186,9 @@ fn furnish(
     auxiliary: AuxiliaryServices,
 ) -> Result<Host, StartError> {
     let policy = choose_policy(settings, &options, &state)?;
+    if gate.has_kerberos() && matches!(policy, Policy::Own) {
+        tracing::warn!("containers run as this daemon's account, and can read its keytab; run `heddle node` as root");
+    }
     let backend = match settings.containment.tracking {
         Tracking::Automatic => None,
         Tracking::CgroupV2 => Some(Backend::CgroupV2),
@@ -220,6 +225,7 @@ fn furnish(
         findings: Default::default(),
         readings: Default::default(),
         tally: Default::default(),
+        fetched_tokens: Default::default(),
         aggregator: Default::default(),
         log_changes: Default::default(),
         news: Default::default(),

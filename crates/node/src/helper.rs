@@ -23,6 +23,8 @@ use crate::localize::fetch::{self, Fetch};
 use crate::logs::upload::{self, Upload};
 
 const ARGUMENT: &str = "node-helper";
+/// The variable that names another `krb5.conf` than the machine's.
+const KERBEROS_FILE: &str = "KRB5_CONFIG";
 
 /// Each job ends in one number.
 #[derive(Debug, Serialize, Deserialize)]
@@ -80,7 +82,9 @@ impl Order {
     async fn in_process(&self, program: &Path, cancelled: &CancellationToken) -> io::Result<u64> {
         let mut command = Command::new(program);
         command.arg(ARGUMENT).env_clear().current_dir("/").kill_on_drop(true);
-        command.env("TOKIO_WORKER_THREADS", "2");
+        command
+            .env("TOKIO_WORKER_THREADS", "2")
+            .envs(std::env::var_os(KERBEROS_FILE).map(|file| (KERBEROS_FILE, file)));
         if self.has_tokens_to_show() {
             command.env("HADOOP_TOKEN_FILE_LOCATION", "/dev/stdin");
         }

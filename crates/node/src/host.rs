@@ -25,6 +25,7 @@ use crate::logs::aggregate::Aggregator;
 use crate::logs::changes::Changes;
 use crate::monitor::{Readings, Tally};
 use crate::state::StateFolder;
+use crate::tokens::FetchedTokens;
 
 pub struct Host {
     pub id: NodeId,
@@ -58,6 +59,7 @@ pub struct Host {
     pub arrivals: Notify,
     /// A disk should be looked at now.
     pub disk_trouble: Notify,
+    pub fetched_tokens: Mutex<FetchedTokens>,
     /// The daemon is stopping. Containers may live on.
     pub stopping: CancellationToken,
     pub tasks: TaskTracker,
@@ -77,16 +79,20 @@ impl Host {
         job: Job,
         cancelled: &CancellationToken,
     ) -> io::Result<u64> {
-        let access = Access { user: owner.user.to_string(), properties: self.settings.file_system_properties.clone() };
-        Order { account: account.clone(), access, credentials: owner.record().credentials, job }
-            .carry_out(&self.program, cancelled)
-            .await
+        let access = Access {
+            user: owner.user.to_string(),
+            properties: self.settings.file_system_properties.clone(),
+            login: None,
+        };
+        let own = owner.record().credentials;
+        let credentials = self.fetched_tokens.lock().laid_over(owner.id, own)?;
+        Order { account: account.clone(), access, credentials, job }.carry_out(&self.program, cancelled).await
     }
 
     /// Does long file work with the daemon's own account and name.
     pub async fn work_as_daemon(&self, job: Job) -> io::Result<u64> {
-        let user = self.daemon_user.clone();
-        let access = Access { user, properties: self.settings.file_system_properties.clone() };
+        let (user, login) = (self.daemon_user.clone(), self.gate.security().keytab().map(Into::into));
+        let access = Access { user, properties: self.settings.file_system_properties.clone(), login };
         Order { account: Account::default(), access, credentials: Secret::default(), job }
             .carry_out(&self.program, &self.stopping)
             .await

@@ -28,6 +28,7 @@ mod readiness;
 mod service;
 mod shuffle;
 mod state;
+mod tokens;
 mod tracker;
 mod web;
 

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_gate::audit;
-use heddle_model::{ContainerId, ExitStatus, Grant, Refusal, RefusalKind, Signal};
+use heddle_model::settings::GuardedProtocol;
+use heddle_model::{Caller, ContainerId, ExitStatus, Grant, Refusal, RefusalKind, Signal};
 use heddle_wire::convert::{present, required};
 use heddle_wire::messages::{self, Token};
 use heddle_wire::protocol::containers;
-use heddle_wire::rpc::{Accepts, Call, DenialLog, Identity, Peer, Reply, Service};
+use heddle_wire::rpc::{Accepts, Call, DenialLog, Identity, Peer, Reply, Security, Service};
 use heddle_wire::token::{ContainerPermit, Key, NodeIdentity, Password, claimed_container};
 
 use crate::container::{Verdict, as_stock_reports};
@@ -43,6 +44,10 @@ impl Service for ContainerService {
         Accepts::Tokens
     }
 
+    fn security(&self) -> &Security {
+        self.host.gate.security()
+    }
+
     fn read_token(&self, identifier: &[u8]) -> Result<(Master, Password), Refusal> {
         let identity = NodeIdentity::read(identifier)?;
         let current = self.tracker.keys.lock().node.key(identity.key_id).cloned();
@@ -55,10 +60,15 @@ impl Service for ContainerService {
 
     async fn admit(&self, peer: Peer<Master>) -> Result<Master, Refusal> {
         match peer.identity {
-            Identity::Token(master) if master.identity.node == self.host.id => Ok(master),
+            Identity::Token(master) if master.identity.node == self.host.id => {
+                // As in YARN, a master goes by its attempt's id.
+                let caller = || Caller::named(&master.identity.attempt.to_string());
+                self.host.gate.check_policy(GuardedProtocol::Containers, peer.remote.ip(), caller).await?;
+                Ok(master)
+            }
             Identity::Token(Master { identity, .. }) => Err(RefusalKind::InvalidToken
                 .because(format!("the node token is for {}, and this node is {}", identity.node, self.host.id))),
-            Identity::Claimed { .. } => Err(RefusalKind::AccessDenied.because("this port takes only node tokens")),
+            _ => Err(RefusalKind::AccessDenied.because("this port takes only node tokens")),
         }
     }
 

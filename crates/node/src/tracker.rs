@@ -14,8 +14,8 @@ use heddle_model::{
 };
 use heddle_wire::messages::Empty;
 use heddle_wire::protocol::{tracker, tracker_extension};
-use heddle_wire::rpc::{Connection, Login, RpcError};
-use heddle_wire::token::{ClusterSecret, NodeKeys};
+use heddle_wire::rpc::{Connection, RpcError};
+use heddle_wire::token::NodeKeys;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -146,12 +146,7 @@ impl Tracker {
     }
 
     async fn connect(&self, manager: &Address) -> Result<Connection, RpcError> {
-        let name = self.host.daemon_user.clone();
-        let login = match self.host.gate.cluster_secret() {
-            Some(secret) => Login::TokenOrName(ClusterSecret::new(secret).token(&name), name),
-            None => Login::Name(name),
-        };
-        Ok(Connection::open(manager.pair(), tracker::NAME, &login).await?.with_timeout(CALL_TIMEOUT))
+        Ok(self.host.connect(manager).await?.with_timeout(CALL_TIMEOUT))
     }
 
     fn longest_pause(&self) -> Duration {
@@ -241,8 +236,10 @@ impl Tracker {
             labels: None,
             log_aggregation: host.aggregator.unheard_reports(),
         };
-        let request = self.keys.lock().heartbeat_request(&heartbeat);
-        let response = tracker::node_heartbeat(connection, &request).await?;
+        let mut request = self.keys.lock().heartbeat_request(&heartbeat);
+        request.credentials_version = host.fetched_tokens.lock().version;
+        let mut response = tracker::node_heartbeat(connection, &request).await?;
+        host.fetched_tokens.lock().learn(&mut response);
         let orders = self.learn(|keys| keys.read_heartbeat(response))?;
         if orders.action == NodeAction::Normal {
             self.obey(&orders);

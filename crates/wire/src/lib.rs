@@ -3,13 +3,14 @@
 //! - [`messages`] are what travels. They convert to `heddle_model` types with `TryFrom`, which validates, and back
 //!   with `From`. Messages that carry tokens are made by [`token::Issuer`].
 //! - [`rpc`] has the server and the client, and [`protocol`] has each protocol's methods for both.
+//! - [`sasl`] has the mechanisms by which they log in and protect a connection.
 //! - [`token`] signs and verifies tokens, and reads and writes Hadoop's credentials.
 
 mod exception;
 pub mod messages;
 pub mod protocol;
 pub mod rpc;
-mod sasl;
+pub mod sasl;
 pub mod token;
 
 pub mod convert;

@@ -7,6 +7,7 @@ mod node;
 mod queue;
 mod submission;
 mod summary;
+mod token;
 
 pub use application::*;
 pub use attempt::*;
@@ -15,3 +16,4 @@ pub use node::*;
 pub use queue::*;
 pub use submission::*;
 pub use summary::*;
+pub use token::*;

@@ -30,6 +30,8 @@ pub struct SubmissionBody {
     pub unmanaged: Option<bool>,
     #[serde(deserialize_with = "lenient::value")]
     pub max_app_attempts: Option<i32>,
+    #[serde(deserialize_with = "lenient::value")]
+    pub cancel_tokens_when_complete: Option<bool>,
     pub resource: ResourceInfo,
     #[serde(deserialize_with = "lenient::value")]
     pub keep_containers_across_application_attempts: Option<bool>,

@@ -32,16 +32,8 @@ const fn ignored(why: &'static str, keys: &'static [(&'static str, &'static str)
 pub const REFUSED: &[Group] = &[
     refused(FAIR_SCHEDULER_REFUSAL, &[(MANAGER, "scheduler.class=CapacityScheduler")]),
     refused(
-        "Kerberos is not supported, and callers would go unchecked",
-        &[("hadoop.", "security.authentication=simple http.authentication.type=simple")],
-    ),
-    refused(
-        "encryption is not supported, and traffic would go in the clear",
-        &[
-            ("", "hadoop.rpc.protection=authentication"),
-            ("", "hadoop.security.sasl.mechanism=DIGEST-MD5"),
-            (MANAGER, "application-https.policy=NONE|LENIENT"),
-        ],
+        "this way of protecting traffic is not supported",
+        &[("", "hadoop.security.sasl.mechanism=DIGEST-MD5"), (MANAGER, "application-https.policy=NONE|LENIENT")],
     ),
     refused(
         "groups come from the operating system only; connect it to the directory, with SSSD for instance",
@@ -59,6 +51,7 @@ pub const REFUSED: &[Group] = &[
             (NODE, "container-executor.class=DefaultContainerExecutor|LinuxContainerExecutor"),
             (CAPACITY, "root.*auto-create-child-queue.management-policy=GuaranteedOrZeroCapacityOverTimePolicy"),
             ("hadoop.security.", "impersonation.provider.class=DefaultImpersonationProvider"),
+            ("hadoop.security.", "saslproperties.resolver.class=SaslPropertiesResolver"),
         ],
     ),
     refused(
@@ -175,12 +168,12 @@ pub const IGNORED: &[Group] = &[
         ],
     ),
     ignored(
-        "Kerberos is not supported",
-        &[
-            (MANAGER, "keytab principal webapp.spnego-* delegation* delayed.* webapp.delegation-*"),
-            (MANAGER, "proxy-user-privileges.enabled=false"),
-            (NODE, "keytab principal webapp.spnego-*"),
-        ],
+        "the manager's delegation tokens each have a key of their own, and it renews applications' tokens on its own schedule",
+        &[(MANAGER, "delegation.key.* delegation-token* delegation.token.remove-scan-interval delayed.*")],
+    ),
+    ignored(
+        "the web ports always take delegation tokens",
+        &[(MANAGER, "webapp.delegation-token-auth-filter.enabled=true")],
     ),
     ignored(
         "containers run as plain processes; Docker and runC are not supported",

@@ -69,18 +69,6 @@ fn the_managers_own_proxy_users_win() {
 }
 
 #[test]
-fn service_level_lists_are_refused_only_if_they_keep_someone_out() {
-    let with = |acl| {
-        let policy = [("security.applicationclient.protocol.acl", acl), ("security.client.protocol.acl", "hdfs")];
-        Folder::new()
-            .site("core-site.xml", &[("hadoop.security.authorization", "true")])
-            .site("hadoop-policy.xml", &policy)
-    };
-    with("*").settings();
-    with("ada").finds(&["hadoop-policy.xml:2: error: security.applicationclient.protocol.acl: service-level ACLs"]);
-}
-
-#[test]
 fn a_space_that_turns_users_into_groups_is_pointed_out() {
     for acl in ["ada, bob", "\n    bob\n  "] {
         Folder::yarn(&[("yarn.admin.acl", acl)])

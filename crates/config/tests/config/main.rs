@@ -5,6 +5,7 @@ mod availability;
 mod files;
 mod generated;
 mod hosts;
+mod kerberos;
 mod queues;
 #[cfg(feature = "shared-data")]
 mod real_sites;

@@ -1,12 +1,12 @@
 //! Errors in the shape that YARN's REST clients parse.
 
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use heddle_model::{ParseIdError, Refusal, RefusalKind};
 use serde_json::json;
 
-/// A status and a message, sent as YARN's `RemoteException`.
+/// A status and a message, sent as YARN's `RemoteException`. A redirect's message is where to go.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WebError {
     pub status: StatusCode,
@@ -56,7 +56,12 @@ impl IntoResponse for WebError {
         let (package, class) = self.java_class();
         let details =
             json!({"exception": class, "message": self.message, "javaClassName": format!("{package}.{class}")});
+        let advice = match self.status {
+            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Negotiate".to_owned())]),
+            StatusCode::TEMPORARY_REDIRECT => Some([(header::LOCATION, self.message.clone())]),
+            _ => None,
+        };
         // The extension is for the audit log.
-        (self.status, Extension(self), Json(json!({"RemoteException": details}))).into_response()
+        (self.status, advice, Extension(self), Json(json!({"RemoteException": details}))).into_response()
     }
 }

@@ -6,14 +6,14 @@ use std::net::IpAddr;
 use axum::extract::{Query, Request};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode, header};
-use heddle_model::{Refusal, RefusalKind};
+use heddle_model::{Caller, Refusal, RefusalKind};
 use http_body_util::LengthLimitError;
 use hyper::body::Body;
 use serde::Deserialize;
 
-use super::{PATIENCE, WebError};
+use super::{PATIENCE, WebError, negotiate};
 use crate::admission::{Evidence, denied};
-use crate::{Gate, Port};
+use crate::{Gate, Peer, Port};
 
 /// A header on every request that Heddle makes to an address that a user chose. No Heddle web port serves one.
 pub const PROXY_MARK: &str = "x-heddle-proxied";
@@ -26,10 +26,12 @@ const FORWARDING_HEADERS: [&str; 6] =
 struct Claim {
     #[serde(rename = "user.name")]
     user: Option<String>,
+    #[serde(rename = "doAs", alias = "doas")]
+    acts_for: Option<String>,
 }
 
 /// The request with its caller attached and its body read.
-pub(super) async fn pass(gate: &Gate, request: Request, mut evidence: Evidence) -> Result<Request, WebError> {
+pub(super) async fn pass(gate: &Gate, request: Request, evidence: Evidence) -> Result<Request, WebError> {
     let (mut head, body) = request.into_parts();
     if head.headers.contains_key(PROXY_MARK) {
         return Err(denied("Heddle's own ports cannot be reached through its proxy or probes".to_owned()).into());
@@ -38,17 +40,37 @@ pub(super) async fn pass(gate: &Gate, request: Request, mut evidence: Evidence) 
     check_site(&head.method, &head.headers)?;
     let Query(claim) = Query::<Claim>::try_from_uri(&head.uri)
         .map_err(|rejection| RefusalKind::Invalid.because(rejection.body_text()))?;
+    let mut caller = if gate.has_kerberos() {
+        negotiate::identify(gate, &mut head).await?
+    } else {
+        believe(gate, &head.headers, evidence, claim.user.as_deref()).await?
+    };
+    if let Some(user) = claim.acts_for.filter(|user| **user != *caller.user) {
+        if caller.lacks_ticket {
+            return Err(denied("only a caller with a Kerberos ticket may act for another".to_owned()).into());
+        }
+        let peer = *head.extensions.get::<Peer>().expect("the server names the peer");
+        caller = gate.act_for(&caller, peer, &user).await?;
+    }
+    head.extensions.insert(caller);
+    Ok(Request::from_parts(head, read_body(body).await?))
+}
+
+async fn believe(
+    gate: &Gate,
+    headers: &HeaderMap,
+    mut evidence: Evidence,
+    name: Option<&str>,
+) -> Result<Caller, Refusal> {
     // The socket of a forwarded request is the forwarder's, and says nothing of who sent it.
-    let is_forwarded = FORWARDING_HEADERS.iter().any(|name| head.headers.contains_key(*name));
+    let is_forwarded = FORWARDING_HEADERS.iter().any(|name| headers.contains_key(*name));
     evidence.owner = evidence.owner.filter(|_| !is_forwarded);
-    let caller = gate.admit_on(Port::Client, evidence, claim.user.as_deref()).await.map_err(|mut refusal| {
+    gate.admit_on(Port::Client, evidence, name).await.map_err(|mut refusal| {
         if is_forwarded {
             refusal.message.push_str(" (a forwarded request is never trusted as local)");
         }
         refusal
-    })?;
-    head.extensions.insert(caller);
-    Ok(Request::from_parts(head, read_body(body).await?))
+    })
 }
 
 /// A stranger's domain can be made to resolve to this machine, which would make its scripts same-origin.

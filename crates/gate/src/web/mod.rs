@@ -6,6 +6,7 @@ mod error;
 mod extract;
 mod guards;
 mod log_level;
+mod negotiate;
 mod xml;
 
 use std::convert::Infallible;
@@ -30,6 +31,8 @@ pub use self::error::WebError;
 pub use self::extract::{Body, Parameters, Segments};
 pub use self::guards::PROXY_MARK;
 pub use self::log_level::install_log_control;
+pub(crate) use self::negotiate::TokenCheck;
+use self::negotiate::Welcome;
 pub use self::xml::XmlRoot;
 use crate::admission::Evidence;
 use crate::{Gate, Peer, audit};
@@ -160,9 +163,9 @@ impl Site {
             Ok(mut request) => {
                 let caller = request.extensions_mut().get_mut::<Caller>().expect("the guards name the caller");
                 caller.address = address;
-                let caller = caller.clone();
+                let (caller, welcome) = (caller.clone(), request.extensions_mut().remove::<Welcome>());
                 let response = self.gate.paced(&caller, async { self.router.clone().call(request).await }).await;
-                (Some(caller.user), response.into_response())
+                (Some(caller.user), (welcome.unwrap_or_default().0, response).into_response())
             }
             Err(error) => (None, error.into_response()),
         };

@@ -18,7 +18,8 @@ pub struct Aggregated {
 impl Aggregated {
     pub fn find(settings: &NodeSettings, reader: &str, owner: &str, application: ApplicationId) -> Result<Self> {
         let root = Location::parse(&settings.logs.remote_folder, &settings.default_file_system);
-        let access = Access { user: reader.to_owned(), properties: settings.file_system_properties.clone() };
+        let access =
+            Access { user: reader.to_owned(), properties: settings.file_system_properties.clone(), login: None };
         let files = heddle_files::connect(&root, &access).with_context(|| format!("cannot reach {root}"))?;
         let suffix = &settings.logs.remote_suffix;
         let [.., folder] = aggregated::folders(&root, suffix, owner, application);

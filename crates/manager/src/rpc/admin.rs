@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use heddle_cluster::Cluster;
 use heddle_gate::{Port, audit};
-use heddle_model::settings::{Loader, Settings};
+use heddle_model::settings::{GuardedProtocol, Loader, Settings};
 use heddle_model::{Caller, NodeId, Refusal, RefusalKind};
 use heddle_wire::convert::NodeLabel;
 use heddle_wire::messages::{self, Empty};
 use heddle_wire::protocol::admin::{self, Handler};
 use heddle_wire::protocol::availability;
-use heddle_wire::rpc::{Accepts, Call, DenialLog, Peer, Reply, Service};
+use heddle_wire::rpc::{Accepts, Call, DenialLog, Peer, Reply, Security, Service};
 use heddle_wire::token::Password;
 
 use super::{SecretLogin, admit};
@@ -31,7 +31,12 @@ impl AdminPort {
 
     async fn dispatch(&self, caller: &Caller, call: Call) -> Reply {
         if call.is_for(availability::NAME) {
-            return availability::dispatch(self, caller, call).await;
+            let address = caller.address.expect("an admitted caller has an address");
+            return match self.office.gate.check_policy(GuardedProtocol::Availability, address, || caller.clone()).await
+            {
+                Ok(()) => availability::dispatch(self, caller, call).await,
+                Err(refusal) => refusal.into(),
+            };
         }
         let reply = match self.office.term().await {
             Ok(term) => term.tenure.during(admin::dispatch(self, caller, call)).await.ok_or(Absence::InDoubt),
@@ -80,6 +85,10 @@ impl Service for AdminPort {
 
     fn accepts(&self) -> Accepts {
         self.login.accepts()
+    }
+
+    fn security(&self) -> &Security {
+        self.office.gate.security()
     }
 
     fn read_token(&self, identifier: &[u8]) -> Result<(String, Password), Refusal> {
@@ -158,6 +167,10 @@ impl Handler for AdminPort {
     }
 
     async fn refresh_admin_acls(&self, caller: &Caller, _: Empty) -> Result<Empty, Refusal> {
+        self.refresh_access(caller).await
+    }
+
+    async fn refresh_service_acls(&self, caller: &Caller, _: Empty) -> Result<Empty, Refusal> {
         self.refresh_access(caller).await
     }
 

@@ -12,7 +12,8 @@ use heddle_model::{
 use heddle_wire::convert::{self, ApplicationFilter, NodeLabel, ReportContext};
 use heddle_wire::messages::{self, Empty};
 use heddle_wire::protocol::client::{self, Handler};
-use heddle_wire::rpc::{Accepts, Call, DenialLog, Peer, Reply, Service};
+use heddle_wire::rpc::{Accepts, Call, DenialLog, Peer, Reply, Security, Service};
+use heddle_wire::token::{Password, delegation_token};
 
 use super::admit;
 use crate::commands::Right;
@@ -41,6 +42,9 @@ impl ClientPort {
             let hidden = || Some("N/A".to_owned());
             (message.host, message.rpc_port, message.diagnostics) = (hidden(), Some(-1), hidden());
             (message.tracking_url, message.original_tracking_url) = (hidden(), hidden());
+        } else if report.record.outcome.is_none() && self.engine.gate().has_kerberos() {
+            let attempt = report.record.current_attempt().id;
+            message.client_token = Some(self.keys.signer().issuer.client_token(attempt, &caller.user));
         }
         message
     }
@@ -64,7 +68,15 @@ impl Service for ClientPort {
     const DENIAL_LOG: DenialLog = audit::refused;
 
     fn accepts(&self) -> Accepts {
-        Accepts::Names
+        if self.engine.gate().has_kerberos() { Accepts::TokensOrNames } else { Accepts::Names }
+    }
+
+    fn security(&self) -> &Security {
+        self.engine.gate().security()
+    }
+
+    fn read_token(&self, identifier: &[u8]) -> Result<(String, Password), Refusal> {
+        self.engine.read_token(identifier)
     }
 
     fn user(caller: &Caller) -> Option<&str> {
@@ -217,6 +229,32 @@ impl Handler for ClientPort {
     async fn signal_to_container(&self, caller: &Caller, request: messages::SignalRequest) -> Result<Empty, Refusal> {
         let (id, signal) = request.try_into()?;
         self.engine.signal(caller, id, signal).await.map(|()| Empty {})
+    }
+
+    async fn get_delegation_token(
+        &self,
+        caller: &Caller,
+        request: messages::DelegationTokenRequest,
+    ) -> Result<messages::DelegationTokenResponse, Refusal> {
+        let record = self.engine.issue_token(caller, request.renewer()).await?;
+        Ok(messages::DelegationTokenResponse { token: Some(delegation_token(&record)) })
+    }
+
+    async fn renew_delegation_token(
+        &self,
+        caller: &Caller,
+        request: messages::TokenRequest,
+    ) -> Result<messages::RenewalResponse, Refusal> {
+        let expiry = self.engine.renew_token(caller, &request.token.unwrap_or_default()).await?;
+        Ok(messages::RenewalResponse { expires_at: Some(expiry.0) })
+    }
+
+    async fn cancel_delegation_token(
+        &self,
+        caller: &Caller,
+        request: messages::TokenRequest,
+    ) -> Result<Empty, Refusal> {
+        self.engine.cancel_token(caller, &request.token.unwrap_or_default()).await.map(|()| Empty {})
     }
 
     async fn get_cluster_metrics(&self, _: &Caller, _: Empty) -> Result<messages::ClusterMetricsResponse, Refusal> {

@@ -4,10 +4,11 @@ use std::time::SystemTime;
 
 use heddle_cluster::Allocated;
 use heddle_gate::{Pacer, audit};
-use heddle_model::{ApplicationId, Refusal, RefusalKind};
+use heddle_model::settings::GuardedProtocol;
+use heddle_model::{ApplicationId, Caller, Refusal, RefusalKind};
 use heddle_wire::messages;
 use heddle_wire::protocol::master::{self, Handler};
-use heddle_wire::rpc::{Accepts, Call, DenialLog, Identity, Peer, Reply, Service};
+use heddle_wire::rpc::{Accepts, Call, DenialLog, Identity, Peer, Reply, Security, Service};
 use heddle_wire::token::{MasterIdentity, Password};
 
 use crate::engine::Engine;
@@ -35,15 +36,21 @@ impl Service for MasterPort {
         Accepts::Tokens
     }
 
+    fn security(&self) -> &Security {
+        self.engine.gate().security()
+    }
+
     fn read_token(&self, identifier: &[u8]) -> Result<(MasterIdentity, Password), Refusal> {
         self.keys.signer().issuer.keys.master.read_master_token(identifier)
     }
 
     async fn admit(&self, peer: Peer<MasterIdentity>) -> Result<MasterIdentity, Refusal> {
-        match peer.identity {
-            Identity::Token(master) => Ok(master),
-            Identity::Claimed { .. } => Err(RefusalKind::AccessDenied.because("this port takes only masters' tokens")),
-        }
+        let Identity::Token(master) = peer.identity else {
+            return Err(RefusalKind::AccessDenied.because("this port takes only masters' tokens"));
+        };
+        // As in YARN, a master goes by its attempt's id.
+        let caller = || Caller::named(&master.attempt.to_string());
+        self.engine.gate().check_policy(GuardedProtocol::Master, peer.remote.ip(), caller).await.map(|()| master)
     }
 
     fn call(&self, master: &MasterIdentity, call: Call) -> impl Future<Output = Reply> + Send {
@@ -67,7 +74,10 @@ impl Handler for MasterPort {
         let Allocated { owner, reply } = answer?;
         // Waiting lets the master see itself running. It registers again after a restart, so a failure loses nothing.
         stored.await.ok();
-        Ok(signer.issuer.register_master_response(&reply, master.attempt, &owner, &settings.scheduler.resource_types))
+        Ok(messages::RegisterMasterResponse {
+            client_key: self.engine.gate().has_kerberos().then(|| signer.issuer.client_key(master.attempt).0),
+            ..signer.issuer.register_master_response(&reply, master.attempt, &owner, &settings.scheduler.resource_types)
+        })
     }
 
     async fn allocate(

@@ -7,9 +7,10 @@ use std::time::{Duration, SystemTime};
 use heddle_cluster::NodeOrigin;
 use heddle_gate::{Port, audit};
 use heddle_model::{Heartbeat, NodeAction, NodeId, NodeRegistration, Refusal};
+use heddle_wire::convert::present;
 use heddle_wire::messages::{self, Empty};
 use heddle_wire::protocol::{tracker, tracker_extension};
-use heddle_wire::rpc::{Accepts, Call, DenialLog, Peer, Reply, Service};
+use heddle_wire::rpc::{Accepts, Call, DenialLog, Peer, Reply, Security, Service};
 use heddle_wire::token::{KnownKeys, Password};
 use tracing::{info, warn};
 
@@ -47,6 +48,10 @@ impl Service for TrackerPort {
 
     fn accepts(&self) -> Accepts {
         self.login.accepts()
+    }
+
+    fn security(&self) -> &Security {
+        self.engine.gate().security()
     }
 
     fn read_token(&self, identifier: &[u8]) -> Result<(String, Password), Refusal> {
@@ -95,11 +100,13 @@ impl tracker::Handler for TrackerPort {
         peer: &IpAddr,
         request: messages::HeartbeatRequest,
     ) -> Result<messages::HeartbeatResponse, Refusal> {
-        let known = KnownKeys::of(&request);
+        let (known, known_tokens) = (KnownKeys::of(&request), request.credentials_version);
         let heartbeat = Heartbeat::try_from(request)?;
         let address = address_of(&heartbeat.node, *peer);
         let orders = self.engine.step(|cluster| cluster.heartbeat(heartbeat, address));
-        Ok(self.keys.signer().issuer.heartbeat_response(&orders, known, SystemTime::now().into()))
+        let mut response = self.keys.signer().issuer.heartbeat_response(&orders, known, SystemTime::now().into());
+        self.engine.hand_out_tokens(known_tokens, &mut response);
+        Ok(response)
     }
 
     async fn un_register_node_manager(&self, _: &IpAddr, request: messages::NodeRequest) -> Result<Empty, Refusal> {
@@ -113,6 +120,10 @@ impl tracker::Handler for TrackerPort {
 impl tracker_extension::Handler for TrackerPort {
     async fn confirm_lead(&self, _: &IpAddr, _: Empty) -> Result<Empty, Refusal> {
         Ok(Empty {})
+    }
+
+    async fn check_delegation_token(&self, _: &IpAddr, request: messages::TokenRequest) -> Result<Empty, Refusal> {
+        self.engine.check_token(&present(request.token, "token")?).map(|_| Empty {})
     }
 
     async fn await_nudge(&self, _: &IpAddr, request: messages::NodeRequest) -> Result<Empty, Refusal> {

@@ -41,7 +41,9 @@ fn format_1_opens_whole() {
     let (storage, life, records) = Storage::open(SqliteStore::open(folder.path()).unwrap()).unwrap();
     drop(storage);
     let earlier = expected.remove(LIFE_KEY).unwrap();
-    assert_eq!((life.epoch, &serde_json::to_value(life.keys).unwrap()), (1, &earlier["keys"]));
+    let keys = serde_json::to_value(life.keys).unwrap();
+    assert_eq!(life.epoch, 1);
+    earlier["keys"].as_object().unwrap().iter().for_each(|(kind, ring)| assert_eq!(keys[kind], *ring));
     let read: Vec<_> = records.iter().map(|record| serde_json::to_value(record).unwrap()).collect();
     assert_eq!(read, expected.into_values().collect::<Vec<_>>());
     let states = [ApplicationState::Running, ApplicationState::Accepted, ApplicationState::Killed];

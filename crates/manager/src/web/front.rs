@@ -1,11 +1,11 @@
 //! What the web ports do before a term's routes: a standby answers for itself, or sends the caller to the leader.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
-use axum::http::{Uri, header};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::http::{StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use futures_util::StreamExt;
@@ -16,6 +16,7 @@ use heddle_api::own::Leadership;
 use heddle_gate::{Parameters, WebError};
 use heddle_model::settings::Settings;
 use heddle_model::{Caller, Refusal, RefusalKind, Timestamp};
+use heddle_wire::messages::Token;
 use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -39,6 +40,8 @@ pub(crate) fn serve(
     stop: CancellationToken,
 ) -> impl Future<Output = ()> + use<> {
     let (gate, front) = (office.gate.clone(), Front { office, started_at: now() });
+    let office = Arc::downgrade(&front.office);
+    gate.check_tokens_with(move |token, uri| check_token(office.clone(), token, uri));
     let own = Router::new()
         .route("/ws/v1/cluster", get(info))
         .route("/ws/v1/cluster/info", get(info))
@@ -54,6 +57,13 @@ pub(crate) fn serve(
             gate.serve_applications(proxy_listener, proxy, stop),
         );
     }
+}
+
+/// Only the leader knows the tokens.
+async fn check_token(office: Weak<Office>, token: Token, uri: Uri) -> Result<(), WebError> {
+    let office = office.upgrade().ok_or_else(|| Refusal::from(Absence::InDoubt))?;
+    let term = office.term().await.map_err(|absence| turn_away(absence, &uri))?;
+    Ok(term.engine.check_token(&token).map(drop)?)
 }
 
 async fn info(State(front): State<Front>) -> Json<InfoReply> {
@@ -79,11 +89,9 @@ async fn info(State(front): State<Front>) -> Json<InfoReply> {
 }
 
 /// Only the leader answers it.
-async fn leader(State(front): State<Front>, uri: Uri) -> Result<Response, WebError> {
-    Ok(match front.office.term().await {
-        Ok(_) => Json(Leadership { id: front.office.seat()?.id.clone() }).into_response(),
-        Err(absence) => turn_away(absence, &uri),
-    })
+async fn leader(State(front): State<Front>, uri: Uri) -> Result<Json<Leadership>, WebError> {
+    front.office.term().await.map_err(|absence| turn_away(absence, &uri))?;
+    Ok(Json(Leadership { id: front.office.seat()?.id.clone() }))
 }
 
 #[derive(Deserialize)]
@@ -96,11 +104,9 @@ async fn hand_over(
     Extension(caller): Extension<Caller>,
     Parameters(Successor { to }): Parameters<Successor>,
     uri: Uri,
-) -> Result<Response, WebError> {
-    Ok(match front.office.term().await {
-        Ok(_) => Json(Leadership { id: front.office.hand_over(&caller, to.as_deref()).await? }).into_response(),
-        Err(absence) => turn_away(absence, &uri),
-    })
+) -> Result<Json<Leadership>, WebError> {
+    front.office.term().await.map_err(|absence| turn_away(absence, &uri))?;
+    Ok(Json(Leadership { id: front.office.hand_over(&caller, to.as_deref()).await? }))
 }
 
 async fn to_pages(State(front): State<Front>, request: Request) -> Response {
@@ -134,7 +140,7 @@ fn standbys_own(path: &str) -> Option<Response> {
 async fn forward(office: &Office, request: Request, choose: fn(&Routes) -> &Router) -> Response {
     let term = match office.term().await {
         Ok(term) => term,
-        Err(absence) => return turn_away(absence, request.uri()),
+        Err(absence) => return turn_away(absence, request.uri()).into_response(),
     };
     let answer = choose(&term.routes).clone().call(request);
     let Some(Ok(response)) = term.tenure.during(answer).await else {
@@ -149,12 +155,12 @@ async fn forward(office: &Office, request: Request, choose: fn(&Routes) -> &Rout
     response.map(|body| Body::from_stream(body.into_data_stream().take_until(ended)))
 }
 
-fn turn_away(absence: Absence, uri: &Uri) -> Response {
+fn turn_away(absence: Absence, uri: &Uri) -> WebError {
     match absence {
         Absence::Elsewhere(leader) => {
             let target = uri.path_and_query().map_or("/", |target| target.as_str());
-            Redirect::temporary(&format!("{}{target}", leader.url)).into_response()
+            WebError::new(StatusCode::TEMPORARY_REDIRECT, format!("{}{target}", leader.url))
         }
-        Absence::InDoubt => WebError::from(Refusal::from(absence)).into_response(),
+        Absence::InDoubt => Refusal::from(absence).into(),
     }
 }

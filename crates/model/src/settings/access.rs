@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 
-use super::TlsSettings;
 use super::format::{ACL, FLAG, Format, NAMES, NETWORKS, OPTIONAL_PATH, TEXT, list};
+use super::{GuardedProtocol, KerberosSettings, ServicePolicy, TlsSettings};
 use crate::{Acl, settings};
 
 const GROUP_MAP: Format<BTreeMap<String, Vec<String>>> = Format::new("user=group,group;user=...", |text| {
@@ -23,7 +23,7 @@ settings! {
     /// Settings that both daemons use to admit callers.
     pub struct AccessSettings {
         /// Networks whose callers are believed about who they are. Every user of those hosts is trusted. A daemon
-        /// that listens beyond loopback does not start without it.
+        /// that listens beyond loopback does not start without it, or Kerberos.
         trusted_networks: Vec<IpNet> = NETWORKS("heddle.trusted-networks", ""),
         /// Hosts whose stock NodeManagers and `rmadmin`, which cannot present the cluster's secret, may use the
         /// tracker and admin ports.
@@ -32,9 +32,9 @@ settings! {
         cluster_secret_file: Option<PathBuf> = OPTIONAL_PATH("heddle.cluster-secret-file", ""),
         /// Further names, such as a load balancer's, by which browsers may reach the web ports.
         web_host_names: Vec<String> = NAMES("heddle.web.host-names", ""),
-        /// Whether the ACLs of queues, applications and administrators are checked.
+        /// Whether the ACLs of queues, applications and administrators are checked. Under Kerberos the default is true.
         acls_enabled: bool = FLAG("yarn.acl.enable", "false"),
-        /// Who administers the cluster.
+        /// Who administers the cluster. Under Kerberos the default is the daemon's own user alone.
         administrators: Acl = ACL("yarn.admin.acl", "*"),
         /// The name of a web caller that gives none.
         static_web_user: String = TEXT("hadoop.http.staticuser.user", "dr.who"),
@@ -45,8 +45,12 @@ settings! {
     groups {
         /// HTTPS.
         tls: TlsSettings,
+        /// Kerberos.
+        kerberos: KerberosSettings,
     }
     derived {
+        /// The lists of `hadoop-policy.xml`, if `hadoop.security.authorization` is true.
+        service_policies: BTreeMap<GuardedProtocol, ServicePolicy> = BTreeMap::new(),
         /// Who may act for others, by the real user's name: `hadoop.proxyuser.USER.{hosts,users,groups}`.
         proxy_users: BTreeMap<String, ProxyUser> = BTreeMap::new(),
         /// Whether this process runs containers as its own account, as `heddle up` does. Other local accounts are

@@ -8,6 +8,7 @@ mod address;
 mod availability;
 mod declare;
 pub mod format;
+mod kerberos;
 mod manager;
 mod node;
 mod tls;
@@ -18,6 +19,7 @@ pub use access::{AccessSettings, ProxyUser};
 pub use address::{Address, parse_host};
 pub use availability::{Availability, PeerManager, ZooKeeperAclEntry, ZooKeeperSettings};
 pub use declare::{Defaults, Key, Source};
+pub use kerberos::{GuardedProtocol, KerberosSettings, Protection, Protections, ServicePolicy};
 pub use manager::{
     DnsSettings, HostLists, LabelSource, ManagerSettings, ServiceSettings, TRACKER_ADDRESS, TopologySettings,
 };

@@ -70,6 +70,7 @@ impl TryFrom<messages::LaunchContext> for LaunchSpec {
         Ok(Self {
             resources: resources.collect::<Result<_, Refusal>>()?,
             credentials: secret(launch.credentials),
+            keeps_tokens: false,
             service_data: service_data.collect::<Result<_, Refusal>>()?,
             environment: environment.collect::<Result<_, Refusal>>()?,
             commands: launch.command,

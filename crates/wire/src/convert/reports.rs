@@ -81,6 +81,7 @@ impl ReportContext<'_> {
             progress: Some(report.progress),
             application_type: Some(record.kind.clone()),
             master_token: None,
+            client_token: None,
             tags: record.tags.clone(),
             log_aggregation_status: number::<messages::LogAggregationStatus>(report.log_aggregation),
             unmanaged: Some(record.master == MasterKind::Unmanaged),

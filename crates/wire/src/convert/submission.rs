@@ -32,6 +32,7 @@ impl From<&Submission> for messages::SubmitRequest {
             queue: submission.queue.clone(),
             priority: submission.priority.map(Into::into),
             master_launch: Some(messages::LaunchContext { acls: write_acls(&submission.acls), ..launch }),
+            cancel_tokens: spec.map(|spec| !spec.launch.keeps_tokens),
             unmanaged: Some(spec.is_none()),
             max_attempts: submission.maximum_attempts.map(signed),
             resource: spec.and_then(|spec| spec.asks.first()).map(|ask| (&ask.size).into()),
@@ -64,6 +65,7 @@ impl TryFrom<messages::SubmitRequest> for Submission {
             Master::Unmanaged
         } else {
             let launch = present(launch, "master's launch context")?;
+            let launch = LaunchSpec { keeps_tokens: !context.cancel_tokens(), ..launch };
             // Refused now, while the submitter is listening, rather than when the master is launched.
             Credentials::read(&launch.credentials)?;
             let asks = master_asks(std::mem::take(&mut context.master_requests), context.resource.take())?;

@@ -152,6 +152,7 @@ impl From<&Heartbeat> for messages::HeartbeatRequest {
             node_utilization: heartbeat.machine_usage.map(Into::into),
         };
         Self {
+            credentials_version: None,
             status: Some(status),
             container_key: None,
             node_key: None,
@@ -241,6 +242,8 @@ pub(crate) fn orders(
         labels_accepted: Some(true),
         signals: each(orders.signals.iter().copied()),
         capacity: orders.capacity.as_ref().map(Into::into),
+        credentials: Vec::new(),
+        credentials_version: None,
         containers_to_update: orders.updated.iter().map(|(owner, grant)| container(owner, grant)).collect(),
     }
 }

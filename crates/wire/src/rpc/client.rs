@@ -9,6 +9,7 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use heddle_model::settings::Protections;
 use heddle_model::{Refusal, RefusalKind};
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -93,19 +94,30 @@ impl Drop for Waiting<'_> {
 impl Connection {
     /// `protocol` is a protocol's `NAME`. A server that does not admit the caller says so in answer to the first call.
     pub async fn open(address: impl ToSocketAddrs, protocol: &str, login: &Login) -> Result<Self, RpcError> {
-        let (mut inbox, client_id) = (Inbox::default(), Bytes::copy_from_slice(&crate::random::<16>()));
+        Self::open_protected(address, protocol, login, Protections::ALL).await
+    }
+
+    /// The same, but a login that proves anything must agree on one of `protections`.
+    pub async fn open_protected(
+        address: impl ToSocketAddrs,
+        protocol: &str,
+        login: &Login,
+        protections: Protections,
+    ) -> Result<Self, RpcError> {
+        let (mut inbox, mut outbox) = (Inbox::default(), Outbox::default());
+        let client_id = Bytes::copy_from_slice(&crate::random::<16>());
         let opening = async {
             let mut stream = TcpStream::connect(address).await?;
             stream.set_nodelay(true)?;
             sockopt::set_socket_keepalive(&stream, true).map_err(io::Error::from)?;
             sockopt::set_tcp_keepidle(&stream, KEEPALIVE_IDLE).map_err(io::Error::from)?;
-            let outbox = Outbox::default();
-            let greeter = Greeter { stream: &mut stream, inbox: &mut inbox, outbox, client_id: &client_id };
+            let (inbox, outbox) = (&mut inbox, &mut outbox);
+            let greeter = Greeter { stream: &mut stream, inbox, outbox, client_id: &client_id, protections };
             greeter.log_in(protocol, login).await?;
             Ok(stream.into_split())
         };
         let (reader, writer) = within(OPEN_TIMEOUT, "connecting", opening).await?;
-        let shared = Arc::new(Shared { writer, client_id, state: Mutex::default() });
+        let shared = Arc::new(Shared { writer, client_id, state: Mutex::new(State { outbox, ..State::default() }) });
         let reader = Arc::new(AbortOnDropHandle::new(tokio::spawn(shared.clone().read_replies(reader, inbox))));
         Ok(Self { shared, timeout: Some(CALL_TIMEOUT), _reader: reader })
     }

@@ -10,6 +10,8 @@ use heddle_model::{Refusal, RefusalKind};
 use prost::Message;
 use tokio::io::{AsyncRead, ReadBuf};
 
+use super::wrapping::{PIECE_BYTES, WRAPPING_BYTES, Wrapper};
+
 pub(super) const MAGIC: &[u8] = b"hrpc";
 pub(super) const VERSION: u8 = 9;
 pub(super) const NO_SASL: u8 = 0;
@@ -29,6 +31,14 @@ const LENGTH_BYTES: usize = 4;
 #[derive(Default)]
 pub(super) struct Inbox {
     buffer: BytesMut,
+    /// On a protected connection, what has been unwrapped from `buffer`.
+    unwrapped: Option<Box<(Wrapper, Inbox)>>,
+}
+
+/// From here on, both directions are wrapped. Nothing may be waiting to be sent.
+pub(super) fn protect(inbox: &mut Inbox, outbox: &mut Outbox, wrapper: Wrapper) {
+    inbox.unwrapped = Some(Box::new((wrapper.clone(), Inbox::default())));
+    outbox.wrapped = Some(Box::new((wrapper, Outbox::default())));
 }
 
 impl Inbox {
@@ -55,6 +65,10 @@ impl Inbox {
         &self.buffer
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.buffer.is_empty() && self.unwrapped.as_ref().is_none_or(|unwrapped| unwrapped.1.is_empty())
+    }
+
     pub fn take(&mut self, length: usize) -> Option<Bytes> {
         match self.buffer.len().checked_sub(length)? {
             0 => Some(std::mem::take(&mut self.buffer).freeze()),
@@ -64,6 +78,27 @@ impl Inbox {
 
     /// The next whole frame. One past `limit` is refused as soon as its length arrives.
     pub fn next_frame(&mut self, limit: usize) -> Result<Option<Bytes>, Refusal> {
+        let Some(mut unwrapped) = self.unwrapped.take() else { return self.cut_frame(limit) };
+        let frame = self.unwrap_frame(&mut unwrapped, limit);
+        self.unwrapped = Some(unwrapped);
+        frame
+    }
+
+    fn unwrap_frame(
+        &mut self,
+        (wrapper, plain): &mut (Wrapper, Inbox),
+        limit: usize,
+    ) -> Result<Option<Bytes>, Refusal> {
+        loop {
+            if let Some(frame) = plain.cut_frame(limit)? {
+                return Ok(Some(frame));
+            }
+            let Some(wrapped) = self.cut_frame(limit + WRAPPING_BYTES)? else { return Ok(None) };
+            plain.receive(&wrapper.open(wrapped)?);
+        }
+    }
+
+    fn cut_frame(&mut self, limit: usize) -> Result<Option<Bytes>, Refusal> {
         let Some(length) = self.announced_length() else { return Ok(None) };
         if length > limit {
             let message = format!("an RPC frame of {length} bytes is over the limit of {limit} bytes");
@@ -119,11 +154,23 @@ pub(super) fn put_frame(out: &mut Vec<u8>, content: impl FnOnce(&mut Vec<u8>)) {
 pub(super) struct Outbox {
     pub buffer: Vec<u8>,
     sent: usize,
+    /// On a protected connection, the piece of `buffer` that is on its way.
+    wrapped: Option<Box<(Wrapper, Outbox)>>,
 }
 
 impl Outbox {
     /// Writes as much as the socket takes now, and gives true when nothing is left.
     pub fn try_flush(&mut self, stream: &tokio::net::TcpStream) -> io::Result<bool> {
+        if let Some((wrapper, leaving)) = self.wrapped.as_deref_mut() {
+            while leaving.try_flush(stream)? && self.sent < self.buffer.len() {
+                let end = self.buffer.len().min(self.sent + PIECE_BYTES);
+                wrapper.put(&self.buffer[self.sent..end], &mut leaving.buffer).map_err(io::Error::other)?;
+                self.sent = end;
+            }
+            if leaving.unsent() > 0 {
+                return Ok(false);
+            }
+        }
         while self.sent < self.buffer.len() {
             match stream.try_write(&self.buffer[self.sent..]) {
                 Ok(written) => self.sent += written,
@@ -131,7 +178,7 @@ impl Outbox {
                 Err(error) => return Err(error),
             }
         }
-        *self = Self::default();
+        (self.buffer, self.sent) = (Vec::new(), 0);
         Ok(true)
     }
 
@@ -147,7 +194,7 @@ impl Outbox {
     }
 
     pub fn unsent(&self) -> usize {
-        self.buffer.len() - self.sent
+        self.buffer.len() - self.sent + self.wrapped.as_ref().map_or(0, |wrapped| wrapped.1.unsent())
     }
 }
 

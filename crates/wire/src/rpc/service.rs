@@ -4,10 +4,10 @@ use std::net::{IpAddr, SocketAddr};
 
 use heddle_model::{Refusal, RefusalKind};
 
-use super::{Call, Reply};
+use super::{Call, Reply, Security};
 use crate::token::Password;
 
-/// The ways in which a port lets callers say who they are.
+/// The ways in which a port lets callers say who they are. Where its [`Security`] has a keytab, names must be proved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Accepts {
     Tokens,
@@ -19,6 +19,9 @@ pub enum Accepts {
 pub enum Identity<T> {
     /// Only what the caller says. `real_user` is present when it says that it acts for `user`.
     Claimed { user: String, real_user: Option<String> },
+    /// The caller has proved that it is this principal. `acts_for` is another name that it gives, which may be a
+    /// principal's too.
+    Kerberos { principal: String, acts_for: Option<String> },
     /// The caller has proved that it holds this token.
     Token(T),
 }
@@ -48,6 +51,8 @@ pub trait Service: Send + Sync + 'static {
     fn user(_session: &Self::Session) -> Option<&str> {
         None
     }
+
+    fn security(&self) -> &Security;
 
     /// Reads an identifier that is not proved yet, and gives the password that its rightful holder has.
     fn read_token(&self, _identifier: &[u8]) -> Result<(Self::Token, Password), Refusal> {

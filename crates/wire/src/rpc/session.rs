@@ -168,7 +168,7 @@ impl Link {
             if backlogged {
                 continue;
             }
-            let between_frames = self.inbox.waiting().is_empty();
+            let between_frames = self.inbox.is_empty();
             match self.inbox.poll_fill(&mut self.stream, cx)? {
                 Poll::Ready(true) => self.stall = None,
                 Poll::Ready(false) if between_frames => Err(End::Closed)?,

@@ -40,9 +40,8 @@ impl Credentials {
         let mut out = [MAGIC, &[WRITABLE_FORMAT]].concat();
         put_length(&mut out, self.tokens.len());
         for (alias, token) in &self.tokens {
-            for item in [alias, &token.identifier, &token.password, &token.kind, token.service.as_bytes()] {
-                put_item(&mut out, item);
-            }
+            put_item(&mut out, alias);
+            put_token(&mut out, token);
         }
         put_length(&mut out, self.secrets.len());
         for (alias, secret) in &self.secrets {
@@ -54,6 +53,21 @@ impl Credentials {
 
     pub fn token_of_kind(&self, kind: &str) -> Option<&Token> {
         self.tokens.values().find(|token| token.kind == kind)
+    }
+
+    /// Puts each of `fresh` in place of any token of its kind for its service.
+    pub fn replace_tokens(&mut self, fresh: impl IntoIterator<Item = Token>) {
+        for token in fresh {
+            self.tokens.retain(|_, held| (&held.kind, &held.service) != (&token.kind, &token.service));
+            self.tokens.insert(token.service.clone().into(), token);
+        }
+    }
+
+    /// The blob `own`, with these tokens in place of its own for the same services.
+    pub fn laid_over(&self, own: &Secret) -> Result<Secret, Refusal> {
+        let mut credentials = Self::read(own)?;
+        credentials.replace_tokens(self.tokens.values().cloned());
+        Ok(credentials.write())
     }
 
     fn read_writable(body: &mut Bytes) -> Option<Self> {
@@ -81,7 +95,13 @@ fn take_token(body: &mut Bytes) -> Option<Token> {
     Some(Token { identifier, password, kind, service: String::from_utf8(take_item(body)?.into()).ok()? })
 }
 
-fn take_item(body: &mut Bytes) -> Option<Bytes> {
+pub(super) fn put_token(out: &mut Vec<u8>, token: &Token) {
+    for item in [&token.identifier, &token.password, &token.kind, token.service.as_bytes()] {
+        put_item(out, item);
+    }
+}
+
+pub(super) fn take_item(body: &mut Bytes) -> Option<Bytes> {
     take_length(body).filter(|length| *length <= body.len()).map(|length| body.split_to(length))
 }
 
@@ -91,7 +111,7 @@ fn put_item(out: &mut Vec<u8>, item: &[u8]) {
 }
 
 /// Hadoop's variable-length integer: up to 127 in one byte, else -112 minus the number of bytes that follow.
-fn take_length(body: &mut Bytes) -> Option<usize> {
+pub(super) fn take_length(body: &mut Bytes) -> Option<usize> {
     match body.try_get_i8().ok()? {
         small @ 0.. => small.try_into().ok(),
         marker @ -120..=-113 => body.try_get_uint(marker.abs_diff(-112).into()).ok()?.try_into().ok(),

@@ -7,7 +7,9 @@ use heddle_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{CONTAINER_KIND, Credentials, KeyRing, KnownKeys, MASTER_KIND, MasterIdentity, NODE_KIND};
+use super::{
+    CLIENT_KIND, CONTAINER_KIND, Credentials, Key, KeyRing, KnownKeys, MASTER_KIND, MasterIdentity, NODE_KIND,
+};
 use crate::convert::{self, address, signed, strings};
 use crate::messages::{self, ContainerRole, Token};
 
@@ -17,11 +19,15 @@ pub struct ManagerKeys {
     pub master: KeyRing,
     pub node: KeyRing,
     pub container: KeyRing,
+    /// Gives each attempt the key of its clients' tokens. A master is told that key once, so this one never rolls.
+    #[serde(default = "Key::random")]
+    pub client: Key,
 }
 
 impl ManagerKeys {
     pub fn generate() -> Self {
-        Self { master: KeyRing::generate(), node: KeyRing::generate(), container: KeyRing::generate() }
+        let [master, node, container] = std::array::from_fn(|_| KeyRing::generate());
+        Self { master, node, container, client: Key::random() }
     }
 }
 
@@ -48,6 +54,18 @@ impl Issuer {
         credentials.tokens.retain(|_, token| token.kind != MASTER_KIND);
         credentials.tokens.insert(Default::default(), self.master_token(attempt));
         Ok(credentials.write())
+    }
+
+    /// With which a master verifies its clients' tokens under Kerberos.
+    pub fn client_key(&self, attempt: AttemptId) -> Secret {
+        Secret(self.keys.client.sign(attempt.to_string().as_bytes()).as_bytes().to_vec().into())
+    }
+
+    /// Lets `user` call the attempt's master. Its service is for the client to fill in.
+    pub fn client_token(&self, attempt: AttemptId, user: &str) -> Token {
+        let identifier =
+            messages::ClientTokenIdentifier { attempt_id: Some(attempt.into()), user: Some(user.to_owned()) };
+        Key::new(0, &self.client_key(attempt).0).token(CLIENT_KIND, &identifier, String::new())
     }
 
     pub fn node_token(&self, attempt: AttemptId, node: &NodeId, user: &str) -> Token {

@@ -73,6 +73,11 @@ impl Key {
         Self::new(id, &crate::random::<32>())
     }
 
+    /// A key that is in no ring, and so needs no id.
+    pub fn random() -> Self {
+        Self::generate(0)
+    }
+
     pub fn id(&self) -> i32 {
         self.stored.id
     }
@@ -82,7 +87,12 @@ impl Key {
     }
 
     pub(super) fn has_signed(&self, token: &Token) -> bool {
-        self.mac.clone().chain_update(&token.identifier).verify_slice(&token.password).is_ok()
+        self.verifies(&token.identifier, &token.password)
+    }
+
+    /// Compares in constant time.
+    pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
+        self.mac.clone().chain_update(message).verify_slice(signature).is_ok()
     }
 
     pub(super) fn token(&self, kind: &'static str, identifier: &impl prost::Message, service: String) -> Token {

@@ -43,6 +43,7 @@ fn submission() -> Submission {
         failure_window: Some(SECOND),
     };
     let launch = LaunchSpec {
+        keeps_tokens: true,
         resources: [("job.jar".into(), jar)].into(),
         credentials: heddle_wire::token::Credentials::default().write(),
         service_data: [("shuffle".into(), Secret("key".into()))].into(),

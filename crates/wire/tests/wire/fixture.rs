@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use heddle_model::settings::Protections;
 use heddle_model::{ApplicationId, AttemptId, ContainerId, Grant, NodeId, Refusal, Resource, Timestamp};
 use heddle_wire::messages::{GroupsRequest, GroupsResponse};
 use heddle_wire::protocol::admin;
-use heddle_wire::rpc::{Accepts, Call, Connection, Identity, Limits, Login, Peer, Reply, RpcError, Server, Service};
+use heddle_wire::rpc::{
+    Accepts, Call, Connection, Identity, Limits, Login, Peer, Reply, RpcError, Security, Server, Service,
+};
 use heddle_wire::token::{ClusterSecret, Password};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -41,6 +44,7 @@ pub fn secret() -> ClusterSecret {
 /// Answers `getGroupsForUser` with who called and what was asked. It holds calls that ask for "held".
 pub struct Echo {
     accepts: Accepts,
+    security: Security,
     pub arrived: Semaphore,
     pub release: Semaphore,
     pub finished: Semaphore,
@@ -54,6 +58,10 @@ impl Service for Echo {
         self.accepts
     }
 
+    fn security(&self) -> &Security {
+        &self.security
+    }
+
     fn read_token(&self, identifier: &[u8]) -> Result<(String, Password), Refusal> {
         secret().read_token(identifier)
     }
@@ -64,7 +72,7 @@ impl Service for Echo {
                 Err(heddle_model::RefusalKind::AccessDenied.because("stranger is not welcome"))
             }
             Identity::Claimed { user, .. } => Ok(format!("claimed {user}")),
-            Identity::Token(user) => Ok(format!("proved {user}")),
+            Identity::Token(user) | Identity::Kerberos { principal: user, .. } => Ok(format!("proved {user}")),
         }
     }
 
@@ -89,8 +97,12 @@ pub async fn take(permits: &Semaphore, count: u32) {
 }
 
 pub async fn serve(accepts: Accepts, limits: Limits) -> (Server, Arc<Echo>) {
+    serve_protected(accepts, limits, Protections::AUTHENTICATION).await
+}
+
+pub async fn serve_protected(accepts: Accepts, limits: Limits, protections: Protections) -> (Server, Arc<Echo>) {
     let [arrived, release, finished] = [0; 3].map(Semaphore::new);
-    let echo = Arc::new(Echo { accepts, arrived, release, finished });
+    let echo = Arc::new(Echo { accepts, security: Security::new(protections, None), arrived, release, finished });
     let listener = TcpListener::bind("127.0.0.1:0").await.expect("loopback has a free port");
     (Server::start(listener, echo.clone(), limits).expect("the server starts"), echo)
 }

@@ -3,6 +3,7 @@
 mod bad_frames;
 mod conversions;
 mod fixture;
+mod protection;
 mod reports;
 mod rpc;
 mod tokens;

@@ -7,6 +7,7 @@ mod nodes;
 mod own;
 mod submit;
 mod summary;
+mod token;
 
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
@@ -22,15 +23,13 @@ use super::{Web, off_thread};
 type Reply<Body> = Result<Json<Body>, WebError>;
 
 /// Parts of YARN's API that Heddle lacks, and what to use instead.
-const UNSUPPORTED: [(&str, &str); 9] = [
+const UNSUPPORTED: [(&str, &str); 7] = [
     ("/scheduler-conf", "edit capacity-scheduler.xml and run `yarn rmadmin -refreshQueues`"),
     ("/scheduler-conf/{*rest}", "edit capacity-scheduler.xml and run `yarn rmadmin -refreshQueues`"),
     ("/scheduler/activities", "use /heddle/v1/apps/{id}/why"),
     ("/scheduler/bulk-activities", "use /heddle/v1/apps/{id}/why"),
     ("/scheduler/app-activities/{id}", "use /heddle/v1/apps/{id}/why"),
     ("/scheduler/logs", "use /logLevel"),
-    ("/delegation-token", "it needs Kerberos"),
-    ("/delegation-token/expiration", "it needs Kerberos"),
     ("/reservation/{*rest}", "there is no advance booking"),
 ];
 
@@ -54,6 +53,8 @@ pub(super) fn router() -> Router<Web> {
         .route("/apps/{id}/appattempts/{attempt}/containers", get(application::containers))
         .route("/apps/{id}/appattempts/{attempt}/containers/{container}", get(application::container))
         .route("/containers/{container}/signal/{signal}", post(application::signal))
+        .route("/delegation-token", post(token::issue).delete(token::cancel))
+        .route("/delegation-token/expiration", post(token::renew))
         .route("/nodes", get(nodes::list))
         .route("/nodes/{id}", get(nodes::one))
         .route("/nodes/{id}/resource", post(nodes::resize))

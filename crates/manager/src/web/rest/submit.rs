@@ -57,7 +57,8 @@ fn submission(body: SubmissionBody) -> Result<Submission, Refusal> {
     if !body.reservation_id.is_empty() {
         return Err(RefusalKind::Unsupported.because("reservation-id is not supported: there is no advance booking"));
     }
-    let launch = launch(body.am_container_spec)?;
+    let keeps_tokens = body.cancel_tokens_when_complete == Some(false);
+    let launch = LaunchSpec { keeps_tokens, ..launch(body.am_container_spec)? };
     let acls = launch.acls.clone();
     let master = if body.unmanaged == Some(true) {
         Master::Unmanaged
