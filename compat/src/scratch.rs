@@ -63,6 +63,7 @@ impl Scratch {
                 command.env_remove(name);
             }
         }
+        crate::kdc::confine(&self.path, &mut command);
         command.current_dir(&self.path).env("TMPDIR", self.path.join("tmp")).stdin(Stdio::null());
         command
     }

@@ -13,7 +13,7 @@ use heddle_model::{
 use heddle_wire::convert::{present, required};
 use heddle_wire::messages::{self, Token};
 use heddle_wire::protocol::containers;
-use heddle_wire::rpc::{Accepts, Call, Connection, Limits, Peer, Reply, Server, Service};
+use heddle_wire::rpc::{Accepts, Call, Connection, Limits, Peer, Reply, Security, Server, Service};
 use heddle_wire::token::{self, Credentials, NodeIdentity, NodeKeys, Password};
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
@@ -198,6 +198,10 @@ impl Service for ContainerPort {
 
     fn accepts(&self) -> Accepts {
         Accepts::Tokens
+    }
+
+    fn security(&self) -> &Security {
+        Security::plain()
     }
 
     fn read_token(&self, identifier: &[u8]) -> Result<(NodeIdentity, Password), Refusal> {

@@ -25,11 +25,13 @@ const SERVICES: [(&str, &str); 6] = [
     ("Tracker", "ResourceTrackerService"),
 ];
 
-const STAND_ALONE: [(&str, &str); 9] = [
+const STAND_ALONE: [(&str, &str); 11] = [
     ("CallHeader", "common.RpcRequestHeaderProto"),
+    ("ClientTokenIdentifier", "yarn.ClientToAMTokenIdentifierProto"),
     ("ConnectionContext", "common.IpcConnectionContextProto"),
     ("ContainerTokenIdentifier", "yarn.ContainerTokenIdentifierProto"),
     ("CredentialsFile", "common.CredentialsProto"),
+    ("DelegationTokenIdentifier", "yarn.YARNDelegationTokenIdentifierProto"),
     ("MasterTokenIdentifier", "yarn.AMRMTokenIdentifierProto"),
     ("MethodHeader", "common.RequestHeaderProto"),
     ("NodeTokenIdentifier", "yarn.NMTokenIdentifierProto"),

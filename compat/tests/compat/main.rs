@@ -6,6 +6,7 @@ mod descriptors;
 mod distributed_shell;
 mod flink;
 mod harness;
+mod kerberos;
 mod launch;
 mod listing;
 mod manager;

@@ -9,8 +9,13 @@ use heddle_compat::{Bundle, Cluster, Finished, Plan, Product, Run, wait_for, wai
 
 const SMALL_JAVA: &str = "-Xmx256m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData";
 
-/// Starts a cluster whose nodes shuffle on free ports, with settings for small jobs on `jars`.
 fn start(plan: Plan, jars: Bundle, more: &[(&str, &str)]) -> Result<Cluster> {
+    let mut cluster = prepare(plan, jars, more)?;
+    cluster.restart_stopped().map(|()| cluster)
+}
+
+/// A cluster whose nodes shuffle on free ports, with settings for small jobs on `jars`.
+pub(crate) fn prepare(plan: Plan, jars: Bundle, more: &[(&str, &str)]) -> Result<Cluster> {
     let mut cluster = plan
         .yarn("yarn.nodemanager.aux-services", "mapreduce_shuffle")
         .yarn("yarn.nodemanager.aux-services.mapreduce_shuffle.class", "org.apache.hadoop.mapred.ShuffleHandler")
@@ -36,7 +41,6 @@ fn start(plan: Plan, jars: Bundle, more: &[(&str, &str)]) -> Result<Cluster> {
     cluster.configure(|site| {
         settings.iter().chain(more).fold(site, |site, (key, value)| site.set("mapred-site.xml", key, value))
     })?;
-    cluster.restart_stopped()?;
     Ok(cluster)
 }
 
