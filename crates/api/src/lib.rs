@@ -8,6 +8,7 @@ pub mod cluster;
 mod managers;
 pub mod monitoring;
 pub mod node;
+pub mod openapi;
 pub mod own;
 pub mod service;
 mod shapes;

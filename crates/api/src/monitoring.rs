@@ -1,6 +1,8 @@
 //! What monitoring systems read from either daemon: Prometheus series and Hadoop's `/jmx`.
 
 use std::fmt::{Display, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,7 +19,10 @@ impl Exposition {
 
     /// Begins a family of gauges, or of counters if the name ends in `_total`.
     pub fn family(&mut self, name: &'static str, help: &str) -> &mut Self {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        self.begin(name, help, if name.ends_with("_total") { "counter" } else { "gauge" })
+    }
+
+    fn begin(&mut self, name: &'static str, help: &str, kind: &str) -> &mut Self {
         self.family = name;
         self.text.extend(["# HELP ", name, " ", help, "\n# TYPE ", name, " ", kind, "\n"]);
         self
@@ -25,10 +30,36 @@ impl Exposition {
 
     /// Adds one series to the family that was begun last.
     pub fn series(&mut self, labels: &[(&str, &str)], value: impl Display) -> &mut Self {
-        self.text.push_str(self.family);
+        self.sample("", labels, value)
+    }
+
+    /// A whole family of histograms, each under its value of the label `operation`.
+    pub fn histograms(&mut self, name: &'static str, help: &str, members: &[(&str, &Histogram)]) {
+        self.begin(name, help, "histogram");
+        for (operation, histogram) in members {
+            let (label, mut count) = (("operation", *operation), 0);
+            let bounds = BOUNDS_IN_MICROSECONDS.iter().map(|bound| (*bound as f64 / 1e6).to_string());
+            for (bound, bucket) in bounds.chain(["+Inf".to_owned()]).zip(&histogram.buckets) {
+                count += bucket.load(Ordering::Relaxed);
+                self.sample("_bucket", &[label, ("le", &bound)], count);
+            }
+            self.sample("_sum", &[label], histogram.nanoseconds.load(Ordering::Relaxed) as f64 / 1e9);
+            self.sample("_count", &[label], count);
+        }
+    }
+
+    fn sample(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl Display) -> &mut Self {
+        self.text.extend([self.family, suffix]);
         for (index, (name, text)) in labels.iter().enumerate() {
-            let text = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-            self.text.extend([if index == 0 { "{" } else { "," }, name, "=\"", &text, "\""]);
+            self.text.extend([if index == 0 { "{" } else { "," }, name, "=\""]);
+            for character in text.chars() {
+                match character {
+                    '\\' | '"' => self.text.extend(['\\', character]),
+                    '\n' => self.text.push_str(r"\n"),
+                    _ => self.text.push(character),
+                }
+            }
+            self.text.push('"');
         }
         let close = if labels.is_empty() { "" } else { "}" };
         writeln!(self.text, "{close} {value}").expect("a string takes any text");
@@ -37,6 +68,64 @@ impl Exposition {
 
     pub fn finish(self) -> String {
         self.text
+    }
+}
+
+/// From a call that only the core answers, to a download of a large archive.
+const BOUNDS_IN_MICROSECONDS: [u64; 16] = [
+    10,
+    30,
+    100,
+    300,
+    1000,
+    3000,
+    10_000,
+    30_000,
+    100_000,
+    300_000,
+    1_000_000,
+    3_000_000,
+    10_000_000,
+    30_000_000,
+    100_000_000,
+    300_000_000,
+];
+
+/// How long an operation takes. A measurement costs two readings of the clock and two atomic additions.
+#[derive(Debug, Default)]
+pub struct Histogram {
+    /// Each counts only what the one before does not.
+    buckets: [AtomicU64; BOUNDS_IN_MICROSECONDS.len() + 1],
+    nanoseconds: AtomicU64,
+}
+
+impl Histogram {
+    pub const fn new() -> Self {
+        Self { buckets: [const { AtomicU64::new(0) }; _], nanoseconds: AtomicU64::new(0) }
+    }
+
+    /// Measures until the timer is dropped.
+    pub fn start(&self) -> Timer<'_> {
+        Timer { histogram: self, began: Instant::now() }
+    }
+
+    fn observe(&self, time: Duration) {
+        let nanoseconds = u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
+        let bucket = BOUNDS_IN_MICROSECONDS.partition_point(|bound| bound * 1000 < nanoseconds);
+        self.buckets[bucket].fetch_add(1, Ordering::Relaxed);
+        self.nanoseconds.fetch_add(nanoseconds, Ordering::Relaxed);
+    }
+}
+
+#[must_use]
+pub struct Timer<'a> {
+    histogram: &'a Histogram,
+    began: Instant,
+}
+
+impl Drop for Timer<'_> {
+    fn drop(&mut self) {
+        self.histogram.observe(self.began.elapsed());
     }
 }
 
@@ -98,6 +187,25 @@ mod tests {
         exposition.family("jobs_total", "Jobs.").series(&[("queue", "a\"} 9\n\\")], 1).series(&[], 2);
         let expected = "# HELP jobs_total Jobs.\n# TYPE jobs_total counter\njobs_total{queue=\"a\\\"} 9\\n\\\\\"} 1\njobs_total 2\n";
         assert_eq!(exposition.finish(), expected);
+    }
+
+    #[test]
+    fn a_bucket_counts_all_up_to_its_bound() {
+        let (histogram, mut exposition) = (Histogram::new(), Exposition::default());
+        for microseconds in [10, 11, 1_000_000_000] {
+            histogram.observe(Duration::from_micros(microseconds));
+        }
+        exposition.histograms("t", "Time.", &[("a", &histogram)]);
+        let text = exposition.finish();
+        for (series, value) in [
+            (r#"t_bucket{operation="a",le="0.00001"}"#, "1"),
+            (r#"t_bucket{operation="a",le="300"}"#, "2"),
+            (r#"t_bucket{operation="a",le="+Inf"}"#, "3"),
+            (r#"t_sum{operation="a"}"#, "1000.000021"),
+            (r#"t_count{operation="a"}"#, "3"),
+        ] {
+            assert!(text.contains(&format!("{series} {value}\n")), "no {series} {value} in {text}");
+        }
     }
 
     #[test]

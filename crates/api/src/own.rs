@@ -1,11 +1,12 @@
 //! `/heddle/v1`: what YARN's API cannot say.
 
 use heddle_model::queue::{PartitionReport, QueuePartitionReport, QueueReport, Reason};
-use heddle_model::{ApplicationId, ApplicationState};
+use heddle_model::{ApplicationId, ApplicationState, FinalStatus, NodeId, NodeState, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// `/heddle/v1/apps/{id}/why`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Explanation {
     pub id: ApplicationId,
     pub state: ApplicationState,
@@ -16,7 +17,7 @@ pub struct Explanation {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ExplainedReason {
     pub text: String,
     /// The setting that binds, if one does.
@@ -38,7 +39,7 @@ pub struct Leadership {
 }
 
 /// `/heddle/v1/queues`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Queues {
     pub partitions: Vec<PartitionReport>,
     /// Each parent before its children.
@@ -59,7 +60,7 @@ impl Queues {
 }
 
 /// `/heddle/v1/apps/{id}/logs`: where an application's logs are.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct LogPlaces {
     pub state: ApplicationState,
     /// Its owner, under whose name its logs are aggregated.
@@ -69,8 +70,38 @@ pub struct LogPlaces {
 }
 
 /// `/heddle/v1/apps/find?text=`: the applications that have this name, or whose id ends so. Oldest first.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Found {
     pub by_id: Vec<ApplicationId>,
     pub by_name: Vec<(ApplicationId, ApplicationState)>,
+}
+
+/// One line of `/heddle/v1/events`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    /// Give the last one that you read as `after`, to go on from there.
+    pub number: u64,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub change: Change,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Change {
+    /// An application has entered `state`.
+    Application {
+        id: ApplicationId,
+        name: String,
+        user: String,
+        queue: String,
+        state: ApplicationState,
+        final_status: FinalStatus,
+    },
+    /// A node has entered `state`.
+    Node { id: NodeId, state: NodeState, health: String },
+    /// The events up to `number` are lost, to a slow reader or a restart. Read the listings again.
+    Missed,
+    /// There is nothing more for now. It is sent when a reader has first caught up, and after ten quiet seconds.
+    Current,
 }

@@ -53,6 +53,11 @@ impl Container {
         Box::new(Self { grant, phase, usage: None, seen_in: 0, is_counted, is_told: false })
     }
 
+    /// In megabytes. `None` until it is measured.
+    pub(crate) fn peak_and_size(&self) -> Option<(u64, u64)> {
+        self.usage.map(|usage| (usage.peak_memory_mb.unwrap_or(usage.memory_mb), self.grant.resource.memory_mb))
+    }
+
     /// Whether its application still has it.
     pub(crate) fn is_held(&self) -> bool {
         !matches!(self.phase, Phase::Draining { .. } | Phase::Ended)
@@ -226,6 +231,7 @@ impl Cluster {
         application.containers.remove(&id);
         application.mailbox.preemption.remove(&id);
         application.meter.end(self.now, container, exit_status);
+        self.reports.file_container(container, self.now, exit_status);
         self.reports.touch_application(application);
         self.counters.containers_ended += 1;
         self.counters.containers_preempted += u64::from(exit_status == ExitStatus::PREEMPTED);
@@ -305,8 +311,18 @@ impl Cluster {
 
     /// The containers that an application holds, of all its attempts.
     pub fn application_containers(&self, id: ApplicationId) -> Vec<ContainerReport> {
-        let held = self.applications.get(&id).into_iter().flat_map(|application| application.containers.keys());
-        held.filter_map(|id| self.container_report(*id).ok()).collect()
+        self.held_containers(id).filter_map(|id| self.container_report(id).ok()).collect()
+    }
+
+    /// Their ids alone, in order.
+    pub fn held_containers(&self, id: ApplicationId) -> impl Iterator<Item = ContainerId> {
+        self.applications.get(&id).into_iter().flat_map(|application| application.containers.keys().copied())
+    }
+
+    /// The most memory that one of them but the master has used, and that container's size.
+    pub fn fullest_container(&self, id: ApplicationId) -> Option<(u64, u64)> {
+        let held = self.held_containers(id).filter_map(|id| self.container(id));
+        held.filter(|one| !one.grant.is_master).filter_map(Container::peak_and_size).max()
     }
 
     pub fn node_containers(&self, id: &NodeId) -> Vec<ContainerReport> {

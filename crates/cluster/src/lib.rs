@@ -9,8 +9,10 @@ mod builtin;
 mod cluster;
 mod container;
 mod credentials;
+mod events;
 mod node;
 mod outbox;
+mod past;
 mod record;
 mod recovery;
 pub mod service;
@@ -19,8 +21,10 @@ mod view;
 
 pub use application::Allocated;
 pub use cluster::Cluster;
+pub use events::{Event, Subject};
 pub use node::{DEFAULT_RACK, NodeOrigin};
 pub use outbox::{Commit, CommitId, Effect, Launch};
+pub use past::PastContainer;
 pub use record::Record;
 pub use view::{NodeReports, Refresh, View};
 

@@ -38,6 +38,9 @@ pub struct NodeRecord {
     pub capacity: Option<Resource>,
     /// Present while it is being decommissioned.
     pub drain_until: Option<Timestamp>,
+    /// An administrator keeps new work off it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_closed: bool,
 }
 
 pub(crate) const LABELS_KEY: &str = "labels";

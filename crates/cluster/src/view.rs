@@ -12,12 +12,13 @@ use heddle_model::{
     Timestamp,
 };
 use imbl::OrdMap;
+use rustc_hash::FxHashMap;
 
 use crate::application::{Application, application_not_found};
 use crate::node::{Node, NodeKey};
 use crate::outbox::Deferred;
 use crate::record::application_key;
-use crate::{Cluster, Record};
+use crate::{Cluster, Event, PastContainer, Record, Subject};
 
 /// Reasons, shares and reservations change without an event of their own, so listings rebuild them this often.
 const OLDEST_REPORT: Duration = Duration::from_millis(250);
@@ -44,6 +45,8 @@ pub(crate) struct Reports {
     /// Finished, with their last change not stored yet.
     finishing: BTreeMap<ApplicationId, Arc<ApplicationRecord>>,
     departed: VecDeque<NodeId>,
+    pub(crate) events: VecDeque<Event>,
+    pub(crate) past_containers: FxHashMap<ApplicationId, VecDeque<PastContainer>>,
 }
 
 impl Reports {
@@ -182,8 +185,15 @@ impl Cluster {
         if let Some(application) = self.applications.get_mut(&record.id)
             && !(application.awaits_last_words && record.outcome.is_some())
         {
-            application.shown = Some(record);
+            let before = application.shown.replace(record.clone());
             self.reports.touch_application(application);
+            if before.is_none_or(|before| before.state() != record.state()) {
+                if record.outcome.is_some() {
+                    // This is how `show_final` knows that the end is no news.
+                    self.publish_application(record.id);
+                }
+                self.note_event(Subject::Application(record));
+            }
         }
     }
 
@@ -208,6 +218,7 @@ impl Cluster {
         {
             reports.view.applications.remove(&oldest);
             reports.finishing.remove(&oldest);
+            reports.past_containers.remove(&oldest);
             self.outbox.delete(application_key(oldest));
         }
     }
@@ -225,6 +236,9 @@ impl Cluster {
             log_aggregation: outcome.log_aggregation,
             record: record.clone(),
         };
-        self.reports.view.applications.insert(record.id, Arc::new(report));
+        let before = self.reports.view.applications.insert(record.id, Arc::new(report));
+        if outcome.finished_at >= self.started_at && before.is_none_or(|before| before.record.outcome.is_none()) {
+            self.note_event(Subject::Application(record));
+        }
     }
 }

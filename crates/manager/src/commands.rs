@@ -56,6 +56,7 @@ impl Engine {
     }
 
     pub(crate) async fn submit(&self, caller: &Caller, submission: Submission) -> Result<(), Refusal> {
+        let _timer = crate::latency::SUBMIT.start();
         let application = submission.id;
         if let Master::Launched(spec) = &submission.master {
             // Better refused now than at the launch, which may be hours away.

@@ -31,6 +31,8 @@ struct Shared {
     changed: Condvar,
     /// Wakes the task that keeps the core's deadlines.
     deadline_moved: Notify,
+    /// Wakes the readers of events.
+    news: Notify,
     /// As long as the containers and services that it is for.
     effects: mpsc::UnboundedSender<Effect>,
 }
@@ -61,8 +63,11 @@ impl Engine {
             parked: FxHashMap::default(),
             is_closing: false,
         };
-        let (changed, deadline_moved, renewer) = Default::default();
-        (Self(Arc::new(Shared { core: Mutex::new(core), gate, renewer, changed, deadline_moved, effects })), receiver)
+        let (changed, deadline_moved, news, renewer) = Default::default();
+        (
+            Self(Arc::new(Shared { core: Mutex::new(core), gate, renewer, changed, deadline_moved, news, effects })),
+            receiver,
+        )
     }
 
     pub(crate) fn gate(&self) -> &Gate {
@@ -125,6 +130,11 @@ impl Engine {
             }
             tokio::task::yield_now().await;
         }
+    }
+
+    /// Completes at the first event after this call.
+    pub(crate) fn news(&self) -> impl Future<Output = ()> {
+        self.0.news.notified()
     }
 
     /// Returns when there are orders for the node, or when it is not registered.
@@ -192,7 +202,7 @@ impl Engine {
     }
 
     fn step_locked<T>(&self, core: &mut Core, command: impl FnOnce(&mut Cluster) -> T) -> T {
-        let had_changes = core.cluster.has_changes();
+        let (had_changes, last_event) = (core.cluster.has_changes(), core.cluster.last_event());
         if core.tenure.is_forfeit() {
             core.cluster.stop_granting();
         }
@@ -205,6 +215,9 @@ impl Engine {
                 Effect::Nudge(node) => core.parked.remove(&node).and_then(|call| call.send(()).ok()),
                 effect => self.0.effects.send(effect).ok(),
             };
+        }
+        if core.cluster.last_event() != last_event {
+            self.0.news.notify_waiters();
         }
         if !had_changes && core.cluster.has_changes() {
             self.0.changed.notify_one();

@@ -5,6 +5,7 @@ mod commands;
 mod daemon;
 mod engine;
 mod keys;
+mod latency;
 mod launcher;
 mod office;
 mod rpc;

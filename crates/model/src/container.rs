@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{ContainerId, ContainerState, NodeId, Resource, Scheme, Timestamp, logs_path};
 
@@ -39,7 +40,7 @@ impl Grant {
 }
 
 /// A process's own code (128 + n for signal n), or a negative reason why YARN ended it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct ExitStatus(pub i32);
 
 impl ExitStatus {
@@ -95,7 +96,7 @@ impl ContainerStatus {
 }
 
 /// Measured use of a container, of all containers of a node, or of a machine.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Usage {
     pub memory_mb: u64,
     pub peak_memory_mb: Option<u64>,

@@ -11,7 +11,7 @@ pub struct ParseIdError {
     expected: &'static str,
 }
 
-/// Gives a type with `Display` and `parse_text` its `FromStr`, `Debug` and serde forms.
+/// Gives a type with `Display` and `parse_text` its `FromStr`, `Debug` and serde forms, and its schema.
 macro_rules! text_id {
     ($name:ident, $expected:literal) => {
         impl FromStr for $name {
@@ -33,6 +33,17 @@ macro_rules! text_id {
                 serializer.collect_str(self)
             }
         }
+
+        impl utoipa::PartialSchema for $name {
+            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+                utoipa::openapi::Object::builder()
+                    .schema_type(utoipa::openapi::Type::String)
+                    .description(Some($expected))
+                    .into()
+            }
+        }
+
+        impl utoipa::ToSchema for $name {}
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -6,14 +6,16 @@ use std::ops::{Add, AddAssign};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// Cheap to clone. Arithmetic saturates, so no amount is ever negative.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Resource {
     pub memory_mb: u64,
     pub vcores: u64,
     /// Never empty and never holds a zero, so that equal amounts compare equal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<BTreeMap<String, u64>>)]
     custom: Option<Arc<BTreeMap<Arc<str>, u64>>>,
 }
 

@@ -21,6 +21,7 @@ mod helper;
 mod holdings;
 mod host;
 mod journal;
+mod latency;
 mod localize;
 mod logs;
 mod monitor;

@@ -224,6 +224,7 @@ impl Tracker {
 
     async fn heartbeat(&self, connection: &Connection, registration: Registration) -> Result<NodeOrders, RpcError> {
         let host = &self.host;
+        let _timer = crate::latency::HEARTBEAT.start();
         let worded = |status| if registration.manager_is_heddle { status } else { as_stock_reports(status) };
         let readings = *host.readings.lock();
         let heartbeat = Heartbeat {

@@ -44,9 +44,8 @@ impl Meter {
             consumed.preempted_memory_mb += grant.resource.memory_mb;
             consumed.preempted_vcores += grant.resource.vcores;
         }
-        if let Some(usage) = container.usage.filter(|_| !grant.is_master) {
-            let peak = (usage.peak_memory_mb.unwrap_or(usage.memory_mb), grant.resource.memory_mb);
-            consumed.peak_container_mb = consumed.peak_container_mb.max(Some(peak));
+        if !grant.is_master {
+            consumed.peak_container_mb = consumed.peak_container_mb.max(container.peak_and_size());
         }
     }
 

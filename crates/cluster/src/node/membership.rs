@@ -72,6 +72,19 @@ impl Cluster {
         self.order(key);
     }
 
+    /// Keeps new work off a node, or lets it take work again. Its containers run on, and it stays in the cluster.
+    pub fn set_node_closed(&mut self, id: &NodeId, is_closed: bool) -> Result<(), Refusal> {
+        let key = self.nodes.key(id).ok_or_else(|| no_such_node(id))?;
+        self.nodes[key].is_closed = is_closed;
+        self.update_node_state(key);
+        self.save_node(key);
+        Ok(())
+    }
+
+    pub fn is_node_closed(&self, id: &NodeId) -> bool {
+        self.nodes.key(id).is_some_and(|key| self.nodes[key].is_closed)
+    }
+
     /// A drain also waits for the applications that have run on the node, as their shuffle data is there.
     pub(super) fn has_drained(&self, key: NodeKey) -> bool {
         let node = &self.nodes[key];

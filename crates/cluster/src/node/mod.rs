@@ -19,7 +19,7 @@ use slab::Slab;
 
 use crate::container::Container;
 use crate::record::{NodeRecord, node_key};
-use crate::{Cluster, Effect, Record};
+use crate::{Cluster, Effect, Record, Subject};
 
 /// Valid while its node is in the cluster, and then reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,6 +47,8 @@ pub(crate) struct Node {
     /// From an administrator.
     set_capacity: Option<Resource>,
     drain_until: Option<Timestamp>,
+    /// An administrator keeps new work off it. Unlike one that is being decommissioned, it stays when it is empty.
+    is_closed: bool,
     pub(crate) health: Health,
     containers_usage: Option<Usage>,
     machine_usage: Option<Usage>,
@@ -83,6 +85,7 @@ impl Node {
             reported_capacity: Resource::default(),
             set_capacity: None,
             drain_until: None,
+            is_closed: false,
             health: Health { healthy: true, report: String::new(), checked_at: now },
             containers_usage: None,
             machine_usage: None,
@@ -105,7 +108,7 @@ impl Node {
 
     fn record(&self) -> NodeRecord {
         let (capacity, drain_until) = (self.set_capacity.clone(), self.drain_until);
-        NodeRecord { id: self.id.clone(), http_port: self.http_port, capacity, drain_until }
+        NodeRecord { id: self.id.clone(), http_port: self.http_port, capacity, drain_until, is_closed: self.is_closed }
     }
 }
 
@@ -195,9 +198,9 @@ impl Cluster {
         self.nodes.key(id).map(|key| &self.nodes[key]).filter(|node| node.origin.is_some()).map(|node| node.is_nudged)
     }
 
-    /// What all containers really use, as far as their nodes have measured it.
-    pub fn measured_memory_mb(&self) -> u64 {
-        self.nodes.slab.iter().filter_map(|(_, node)| node.containers_usage).map(|usage| usage.memory_mb).sum()
+    /// What the containers of each node really use, where that has been measured.
+    pub fn measured_usage(&self) -> impl Iterator<Item = Usage> {
+        self.nodes.slab.iter().filter_map(|(_, node)| node.containers_usage)
     }
 
     fn save_node(&mut self, key: NodeKey) {
@@ -208,10 +211,10 @@ impl Cluster {
     /// Derives a registered node's state from its health and its drain, and tells those who act on it.
     fn update_node_state(&mut self, key: NodeKey) {
         let node = &mut self.nodes[key];
-        let (state, availability) = match (node.drain_until, node.health.healthy) {
-            (Some(_), _) => (NodeState::Decommissioning, Availability::Draining),
-            (None, false) => (NodeState::Unhealthy, Availability::Unhealthy),
-            (None, true) => (NodeState::Running, Availability::Open),
+        let (state, availability) = match (node.is_closed || node.drain_until.is_some(), node.health.healthy) {
+            (true, _) => (NodeState::Decommissioning, Availability::Draining),
+            (false, false) => (NodeState::Unhealthy, Availability::Unhealthy),
+            (false, true) => (NodeState::Running, Availability::Open),
         };
         self.reports.touch_node(key, node);
         if node.origin.is_none() || std::mem::replace(&mut node.state, state) == state {
@@ -233,6 +236,7 @@ impl Cluster {
             let application = self.applications.get_mut(id).expect("a node lists only live applications");
             application.mailbox.updated_nodes.insert(report.id.clone(), report.clone());
         }
+        self.note_event(Subject::Node(report.clone()));
         report
     }
 

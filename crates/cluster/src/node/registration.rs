@@ -86,6 +86,7 @@ impl Cluster {
         let node = &mut self.nodes[key];
         (node.set_capacity, node.drain_until, node.is_from_before_restart) =
             (record.capacity, record.drain_until, true);
+        node.is_closed = record.is_closed;
         if let Some(until) = record.drain_until {
             self.timers.set(Timer::Drain(key), until);
         }

@@ -5,6 +5,7 @@ mod attempts;
 mod durability;
 mod masters;
 mod nodes;
+mod readers;
 mod recovery;
 mod rig;
 mod services;

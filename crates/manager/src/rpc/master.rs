@@ -85,6 +85,7 @@ impl Handler for MasterPort {
         master: &MasterIdentity,
         request: messages::AllocateRequest,
     ) -> Result<messages::AllocateResponse, Refusal> {
+        let _timer = crate::latency::ALLOCATE.start();
         let (request, signer) = (request.try_into()?, self.keys.signer());
         let Allocated { owner, reply } =
             self.engine.step(|cluster| cluster.allocate(master.attempt, request, signer.node_key_generation))?;

@@ -100,6 +100,7 @@ impl tracker::Handler for TrackerPort {
         peer: &IpAddr,
         request: messages::HeartbeatRequest,
     ) -> Result<messages::HeartbeatResponse, Refusal> {
+        let _timer = crate::latency::HEARTBEAT.start();
         let (known, known_tokens) = (KnownKeys::of(&request), request.credentials_version);
         let heartbeat = Heartbeat::try_from(request)?;
         let address = address_of(&heartbeat.node, *peer);

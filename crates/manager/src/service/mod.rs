@@ -23,6 +23,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::error;
 
 use self::dns::Names;
+pub(crate) use self::stream::json_lines;
 use crate::engine::Engine;
 
 /// How long a reply waits for containers to end. Clients give up on a call after two minutes.

@@ -25,13 +25,8 @@ impl Lines {
 
     /// Sends the events together. They are dropped if the reader has gone.
     pub(super) async fn send(&self, events: &[impl Serialize]) {
-        let mut chunk = Vec::new();
-        for event in events {
-            serde_json::to_writer(&mut chunk, event).expect("events have only text for keys");
-            chunk.push(b'\n');
-        }
-        if !chunk.is_empty() {
-            self.0.send(chunk).await.ok();
+        if !events.is_empty() {
+            self.0.send(json_lines(events)).await.ok();
         }
     }
 
@@ -39,4 +34,13 @@ impl Lines {
     pub(super) async fn closed(&self) {
         self.0.closed().await;
     }
+}
+
+pub(crate) fn json_lines(events: &[impl Serialize]) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for event in events {
+        serde_json::to_writer(&mut lines, event).expect("events have only text for keys");
+        lines.push(b'\n');
+    }
+    lines
 }

@@ -98,6 +98,7 @@ impl Storage {
     }
 
     fn write(&self, commit: &Commit) -> Result<(), StoreError> {
+        let _timer = crate::latency::COMMIT.start();
         let changes = commit.changes.iter().map(|(key, record)| (key.clone(), record.as_ref().map(encode)));
         let changes: Vec<Change> = changes.collect();
         self.store().commit(&changes)

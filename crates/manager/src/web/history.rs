@@ -37,7 +37,7 @@ impl History {
                     at: super::now(),
                     total_mb: partitions.iter().map(|partition| partition.total.memory_mb).sum(),
                     allocated_mb: partitions.iter().map(|partition| partition.used.memory_mb).sum(),
-                    measured_mb: cluster.measured_memory_mb(),
+                    measured_mb: cluster.measured_usage().map(|usage| usage.memory_mb).sum(),
                 }
             }));
             tokio::time::sleep(INTERVAL).await;

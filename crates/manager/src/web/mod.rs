@@ -12,6 +12,7 @@ mod rest;
 mod totals;
 
 use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -27,6 +28,7 @@ use heddle_model::{
     ApplicationId, ApplicationReport, ApplicationState, Caller, Links, NodeId, NodeReport, Refusal, RefusalKind,
     Timestamp,
 };
+use rustc_hash::FxHashMap;
 
 pub(crate) use self::front::serve;
 use self::history::History;
@@ -94,10 +96,15 @@ impl Web {
         let mut hidden = BTreeSet::new();
         // No user has the empty name, so this asks whether the caller may see everything.
         if !self.engine.gate().permits(caller, "", None).await {
-            for report in view.applications.values() {
-                if !self.engine.has_right(caller, &report.record, Right::View).await {
-                    hidden.insert(report.record.id);
-                }
+            // The right follows from these three, and asking for it takes a step of the core.
+            let mut rights = FxHashMap::default();
+            for ApplicationReport { record, .. } in view.applications.values().map(Arc::as_ref) {
+                let is_listed = record.acls.view.as_ref().is_some_and(|acl| acl.allows(caller));
+                let may_view = match rights.entry((&record.queue, record.submitter.user == caller.user, is_listed)) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(new) => *new.insert(self.engine.has_right(caller, record, Right::View).await),
+                };
+                hidden.extend((!may_view).then_some(record.id));
                 tokio::task::coop::consume_budget().await;
             }
         }
@@ -144,10 +151,4 @@ fn now() -> Timestamp {
 fn node_in<'a>(nodes: &'a NodeReports, id: &NodeId) -> Result<&'a NodeReport, Refusal> {
     let missing = || RefusalKind::NotFound.because(format!("there is no node {id}"));
     nodes.get(id).map(Arc::as_ref).ok_or_else(missing)
-}
-
-/// The name that a reason's cause has in JSON, such as `master-share`.
-fn kind_of(reason: &Reason) -> String {
-    let cause = serde_json::to_value(&reason.cause).unwrap_or_default();
-    cause["kind"].as_str().unwrap_or_default().to_owned()
 }

@@ -49,6 +49,7 @@ async fn prometheus(State(web): State<Web>) -> Result<impl IntoResponse, WebErro
         out.family("heddle_manager_start_time_seconds", "When the manager started.")
             .series(&[], web.started_at.0 / 1000);
         write_role(&mut out, true);
+        crate::latency::write(&mut out);
         write_cluster(&mut out, &view, &metrics, counters);
         write_queues(&mut out, &tree);
         let queue_of = |id| view.applications.get(id).map_or("", |report| &*report.record.queue);
@@ -144,7 +145,7 @@ fn write_queues(out: &mut Exposition, tree: &Queues) {
 fn write_reasons<'a>(out: &mut Exposition, reasons: impl Iterator<Item = (&'a str, &'a Reason)>) {
     let mut groups = BTreeMap::<_, (u64, u64)>::new();
     for (queue, reason) in reasons {
-        let (count, longest) = groups.entry((queue, &*reason.partition, super::kind_of(reason))).or_default();
+        let (count, longest) = groups.entry((queue, &*reason.partition, reason.cause.kind())).or_default();
         (*count, *longest) = (*count + u64::from(reason.count), reason.waited_ms.max(*longest));
     }
     out.family("heddle_waiting_containers", "Containers that wait, by what holds them back.");

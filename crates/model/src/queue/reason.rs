@@ -3,12 +3,13 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{KEY_PREFIX, queue_key};
 use crate::{NodeId, Resource};
 
 /// One thing that waits, and what holds it back now. `Display` gives the whole of it in a few sentences.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Reason {
     /// The size of each container that waits.
     pub size: Resource,
@@ -23,7 +24,7 @@ pub struct Reason {
 }
 
 /// The limit that binds, with its numbers. Queues are named by their full paths.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Cause {
     /// The manager has restarted and waits for its known nodes.
@@ -118,6 +119,35 @@ pub enum Cause {
     MasterNotRegistered {
         node: NodeId,
     },
+}
+
+impl Cause {
+    /// Its `kind` in JSON, and its label in metrics.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Recovering => "recovering",
+            Self::NoUsableNodes { .. } => "no-usable-nodes",
+            Self::LargerThanAnyNode { .. } => "larger-than-any-node",
+            Self::QueueParallelApplications { .. } => "queue-parallel-applications",
+            Self::UserParallelApplications { .. } => "user-parallel-applications",
+            Self::MasterShare { .. } => "master-share",
+            Self::UserMasterShare { .. } => "user-master-share",
+            Self::QueueMaximum { .. } => "queue-maximum",
+            Self::UserLimit { .. } => "user-limit",
+            Self::NoRoom { .. } => "no-room",
+            Self::Reserved { .. } => "reserved",
+            Self::Preempting { .. } => "preempting",
+            Self::LocalityWait { .. } => "locality-wait",
+            Self::StrictLocality { .. } => "strict-locality",
+            Self::Blacklisted { .. } => "blacklisted",
+            Self::Constraint { .. } => "constraint",
+            Self::NodeFull { .. } => "node-full",
+            Self::GangIncomplete { .. } => "gang-incomplete",
+            Self::GangDoesNotFit { .. } => "gang-does-not-fit",
+            Self::NextInLine => "next-in-line",
+            Self::MasterNotRegistered { .. } => "master-not-registered",
+        }
+    }
 }
 
 impl Reason {

@@ -1,12 +1,13 @@
 //! What the scheduler shows of its queues and partitions. Fractions run from 0 to 1.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Capacity, Ordering};
 use crate::Resource;
 
 /// One queue. A listing is flat, with each parent before its children.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct QueueReport {
     /// `root.a.b`.
     pub path: String,
@@ -40,7 +41,9 @@ pub struct QueueReport {
     pub default_lifetime_seconds: Option<u64>,
     pub preemption_disabled: bool,
     pub intra_queue_preemption_disabled: bool,
+    #[schema(value_type = String)]
     pub submit_acl: crate::Acl,
+    #[schema(value_type = String)]
     pub administer_acl: crate::Acl,
     /// The default partition.
     pub default_partition: QueuePartitionReport,
@@ -48,7 +51,7 @@ pub struct QueueReport {
     pub labelled_partitions: Vec<QueuePartitionReport>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum QueueState {
     Running,
@@ -58,7 +61,7 @@ pub enum QueueState {
 }
 
 /// One queue in one partition.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct QueuePartitionReport {
     /// Empty is the default partition.
     pub label: String,
@@ -93,7 +96,7 @@ pub struct QueuePartitionReport {
 }
 
 /// One user in one leaf and partition.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct QueueUserReport {
     pub name: String,
     pub weight: f64,
@@ -107,7 +110,7 @@ pub struct QueueUserReport {
 }
 
 /// The totals of one partition.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct PartitionReport {
     /// Empty is the default partition.
     pub label: String,

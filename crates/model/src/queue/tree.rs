@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::Acl;
 
@@ -101,7 +102,7 @@ pub struct PartitionSettings {
 }
 
 /// A capacity or a maximum capacity.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub enum Capacity {
     /// `12.5` or `2w`: the same for every resource type.
     Uniform(Amount),
@@ -110,7 +111,7 @@ pub enum Capacity {
 }
 
 /// How much of one resource type of its parent a queue has.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub enum Amount {
     /// From 0 to 100.
     Percent(f64),
@@ -128,7 +129,7 @@ pub enum LabelAccess {
 }
 
 /// The order in which a leaf serves its applications, or a parent its children.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Ordering {
     /// `fifo`, a leaf's default: by priority, then by age.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::run::RunRequest;
 use super::spec::ServiceSpec;
@@ -63,10 +64,11 @@ pub enum Ending {
 }
 
 /// One applied spec. Flexing changes its counts in place.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Revision {
     pub number: u32,
     pub applied_at: Timestamp,
+    #[schema(value_type = ServiceSpec)]
     pub spec: Arc<ServiceSpec>,
     /// Why the update to it was given up.
     pub failure: Option<String>,
@@ -80,7 +82,7 @@ pub struct Update {
     pub pace: Pace,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum Pace {
     /// The manager replaces instances one after another.
     Rolling,
@@ -119,7 +121,7 @@ pub struct Instance {
     pub is_retiring: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Tenancy {
     pub id: ContainerId,
     pub node: NodeId,
@@ -129,14 +131,14 @@ pub struct Tenancy {
 }
 
 /// How a container ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Exit {
     pub status: ExitStatus,
     pub diagnostics: String,
     pub at: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
     /// For a container, or for its dependencies.

@@ -5,12 +5,13 @@ use std::fmt;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::record::{Exit, Pace, Revision, Stage, Tenancy};
 use super::spec::{Properties, ServiceSpec};
 use crate::{ApplicationId, Resource, Timestamp, Usage};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ServiceState {
     /// Some instance is not ready, or is still to be removed.
@@ -47,7 +48,7 @@ impl fmt::Display for ServiceState {
 }
 
 /// A service in a few lines, whatever its size.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ServiceSummary {
     pub name: String,
     pub user: String,
@@ -63,7 +64,7 @@ pub struct ServiceSummary {
     pub waiting: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ComponentSummary {
     pub name: String,
     pub wanted: u32,
@@ -78,18 +79,20 @@ pub struct ComponentSummary {
 }
 
 /// Everything about a service. It holds the specs, which may hold secrets: only the owner may read it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ServiceReport {
     pub summary: ServiceSummary,
     pub instances: Vec<InstanceReport>,
+    #[schema(inline)]
     pub links: Properties,
     /// Exported client configuration, by file name.
+    #[schema(inline)]
     pub exports: Properties,
     /// Oldest first.
     pub history: Vec<Revision>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct InstanceReport {
     pub name: String,
     pub component: String,
@@ -97,6 +100,7 @@ pub struct InstanceReport {
     /// The revision that it runs, if it is not up to date.
     pub outdated_revision: Option<u32>,
     pub container: Option<Tenancy>,
+    #[schema(value_type = Option<String>)]
     pub ip: Option<IpAddr>,
     pub ports: BTreeMap<String, u16>,
     pub usage: Option<Usage>,
@@ -105,7 +109,7 @@ pub struct InstanceReport {
 }
 
 /// What applying a spec would do.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ServicePlan {
     /// `None` for a new service.
     pub current: Option<Revision>,
@@ -114,7 +118,7 @@ pub struct ServicePlan {
     pub components: Vec<ComponentPlan>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ComponentPlan {
     pub name: String,
     pub start: u32,

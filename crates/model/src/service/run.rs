@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::extras::LaunchExtras;
 use super::record::{Exit, Tenancy};
@@ -16,12 +17,13 @@ use crate::{LaunchSpec, Resource};
 pub const RUN_COMPONENT: &str = "run";
 
 /// A command to run in `count` containers.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RunRequest {
     /// The application's name.
     pub name: String,
     pub arguments: Vec<String>,
+    #[schema(inline)]
     pub environment: Properties,
     pub working_folder: Option<String>,
     pub count: u32,
@@ -30,12 +32,13 @@ pub struct RunRequest {
     pub partition: Option<String>,
     /// All containers are granted together, or none.
     pub is_gang: bool,
-    /// How long a gang may wait to be granted.
+    /// How long a gang may wait to be granted, in `secs` and `nanos`.
+    #[schema(value_type = Option<std::collections::BTreeMap<String, u64>>)]
     pub gang_timeout: Option<Duration>,
 }
 
 /// One line of a run's event stream. After a reconnection, events are repeated.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunEvent {
     /// Sent every second: why containers are still waiting, if any are.

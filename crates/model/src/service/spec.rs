@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::lenient;
 
@@ -28,7 +29,7 @@ impl<'de> Deserialize<'de> for Dropped {
 macro_rules! yarnfile_part {
     ($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $field:ident: $kind:ty,)* } dropped { $($dropped:ident),* }) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
             $($(#[$attribute])* #[serde(skip_serializing_if = "is_default")] pub $field: $kind,)*
@@ -53,7 +54,9 @@ yarnfile_part! {
         resource: Option<ResourceSpec>,
         configuration: Configuration,
         components: Vec<ComponentSpec>,
+        #[schema(inline)]
         quicklinks: Properties,
+        #[schema(inline)]
         kerberos_principal: Properties,
         docker_client_config: Option<String>,
         dependencies: Vec<String>,
@@ -114,7 +117,9 @@ yarnfile_part! {
 yarnfile_part! {
     /// Settings, environment and files. The service's are merged into each component's.
     Configuration {
+        #[schema(inline)]
         properties: Properties,
+        #[schema(inline)]
         env: Properties,
         files: Vec<ConfigurationFile>,
     } dropped {}
@@ -127,6 +132,7 @@ yarnfile_part! {
         kind: Option<FileKind>,
         dest_file: String,
         src_file: Option<String>,
+        #[schema(inline)]
         properties: Properties,
     } dropped { visibility }
 }
@@ -136,6 +142,7 @@ yarnfile_part! {
     ReadinessCheck {
         #[serde(rename = "type")]
         kind: CheckKind,
+        #[schema(inline)]
         properties: Properties,
     } dropped { artifact }
 }
@@ -167,7 +174,7 @@ yarnfile_part! {
 /// Declares a Yarnfile's choice among words in capitals.
 macro_rules! yarnfile_words {
     ($($(#[$attribute:meta])* $name:ident { $($variants:tt)* })*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
         #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
         $(#[$attribute])*
         pub enum $name { $($variants)* }

@@ -96,6 +96,7 @@ impl Driver {
             return Err(Verdict::new(ExitStatus::DISKS_FAILED, format!("The node has no usable disk: {why}")));
         }
         if is_first_run && !self.container.spec.resources.is_empty() {
+            let _timer = crate::latency::LOCALIZE.start();
             self.leases = tokio::select! {
                 biased;
                 () = self.stop_ordered() => return Err(diagnose::abandoned()),
@@ -108,6 +109,7 @@ impl Driver {
         }
         let (host, container) = (Arc::clone(&self.host), Arc::clone(&self.container));
         let files: Vec<_> = self.leases.iter().map(|lease| lease.path.clone()).collect();
+        let _timer = crate::latency::LAUNCH.start();
         let started = tokio::task::spawn_blocking(move || {
             if is_first_run && !container.is_stopping() {
                 container.prepare(&host, &files, recovered)?;

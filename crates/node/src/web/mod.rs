@@ -20,10 +20,11 @@ use crate::application::Application;
 use crate::container::{Container, Phase};
 use crate::holdings::Holdings;
 use crate::host::Host;
+use crate::tracker::Tracker;
 
 type Reply<T> = Result<Json<T>, WebError>;
 
-pub fn router(host: Arc<Host>) -> Router {
+pub fn router(host: Arc<Host>, tracker: Arc<Tracker>) -> Router {
     Router::new()
         .route("/ws/v1/node", get(info))
         .route("/ws/v1/node/info", get(info))
@@ -38,7 +39,8 @@ pub fn router(host: Arc<Host>) -> Router {
         .route("/ws/v1/node/containerlogs/{id}/{file}", get(logs::framed))
         .merge(monitoring::router())
         .merge(pages::router())
-        .with_state(host)
+        .with_state(Arc::clone(&host))
+        .merge(monitoring::readiness_router(host, tracker))
 }
 
 async fn info(State(host): State<Arc<Host>>) -> Json<api::InfoReply> {

@@ -7,6 +7,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
+use futures_util::FutureExt;
 use heddle_api::monitoring::{BeanQuery, Exposition};
 use heddle_gate::{Parameters, WebError};
 use heddle_model::{RefusalKind, Resource};
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 use crate::container::Phase;
 use crate::host::Host;
 use crate::monitor::Tally;
+use crate::tracker::Tracker;
 
 pub fn router() -> Router<Arc<Host>> {
     Router::new()
@@ -22,6 +24,16 @@ pub fn router() -> Router<Arc<Host>> {
         .route("/prom", get(prometheus))
         .route("/jmx", get(beans))
         .route("/health", get(health))
+}
+
+/// `/ready`: a manager has accepted the node, and the node takes new work.
+pub fn readiness_router(host: Arc<Host>, tracker: Arc<Tracker>) -> Router {
+    let ready = move || async move {
+        let unknown = || RefusalKind::Unavailable.because("the node has not registered with a manager");
+        tracker.registered().now_or_never().ok_or_else(unknown)?;
+        health(State(host)).await
+    };
+    Router::new().route("/ready", get(ready))
 }
 
 /// Derived from what the node holds at one moment, so that no gauge can drift.
@@ -77,6 +89,7 @@ async fn prometheus(State(host): State<Arc<Host>>) -> impl IntoResponse {
     out.family("heddle_node_bad_folders", "Folders that are full or failing.")
         .series(&[("kind", "local")], host.local_folders.bad_count())
         .series(&[("kind", "log")], host.log_folders.bad_count());
+    crate::latency::write(&mut out);
     ([(header::CONTENT_TYPE, Exposition::CONTENT_TYPE)], out.finish())
 }
 

@@ -15,7 +15,7 @@ use maud::{Markup, html};
 use super::applications;
 use super::parts::{Page, figure, frame, legend, percent, tone};
 use crate::web::history::Sample;
-use crate::web::{Web, kind_of, now};
+use crate::web::{Web, now};
 
 const MOST_NODES_ON_THE_MAP: usize = 1000;
 const LARGEST_APPLICATIONS_SHOWN: usize = 8;
@@ -69,7 +69,7 @@ fn waiting(view: &View, reasons: &[(ApplicationId, Reason)]) -> Markup {
     const MOST_GROUPS: usize = 10;
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for entry in reasons {
-        groups.entry((kind_of(&entry.1), entry.1.key())).or_default().push(entry);
+        groups.entry((entry.1.cause.kind(), entry.1.key())).or_default().push(entry);
     }
     let mut groups: Vec<_> = groups
         .into_values()

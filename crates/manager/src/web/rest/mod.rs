@@ -1,6 +1,7 @@
 //! `/ws/v1/cluster`, as YARN has it, and `/heddle/v1`.
 
 mod application;
+mod events;
 mod filter;
 mod labels;
 mod nodes;
@@ -72,6 +73,8 @@ pub(super) fn router() -> Router<Web> {
     });
     Router::new()
         .nest("/ws/v1/cluster", cluster)
+        .route("/heddle/v1/openapi.json", get(async || Json(heddle_api::openapi::document())))
+        .route("/heddle/v1/events", get(events::stream))
         .route("/heddle/v1/queues", get(own::queues))
         .route("/heddle/v1/apps/find", get(own::find))
         .route("/heddle/v1/apps/{id}/why", get(own::why))
