@@ -13,6 +13,15 @@ pub fn memory(megabytes: u64) -> String {
     format!("{} {unit}", (amount * 10.0).round() / 10.0)
 }
 
+/// The same for a file or a process, which may be small.
+pub fn bytes(count: u64) -> String {
+    match count {
+        0..1024 => format!("{count} B"),
+        1024..1_048_576 => format!("{} KB", count >> 10),
+        _ => memory(count >> 20),
+    }
+}
+
 /// A length of time in its two largest units, such as `3m 05s`.
 pub fn span(milliseconds: u64) -> String {
     match milliseconds / 1000 {

@@ -94,7 +94,7 @@ impl Node {
 
         let tracker = Arc::new(Tracker::new(Arc::clone(&host)));
         let server = Server::start(listener, Arc::new(ContainerService::new(&host, &tracker)), Limits::default())?;
-        let router = crate::web::router(Arc::clone(&host), Arc::clone(&tracker))
+        let router = crate::web::router(Arc::clone(&host), Arc::clone(&tracker), settings)
             .merge(configuration_router(&settings.properties));
         let (gate, stopping) = (host.gate.clone(), host.stopping.clone());
         host.tasks.spawn(async move { gate.serve(web_listener, router, stopping).await });

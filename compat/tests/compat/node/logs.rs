@@ -38,7 +38,7 @@ fn logs_are_served_as_text_to_those_who_may_view_them() -> Result<()> {
         let id = job.run(&spec).await?.id;
         let get = |path: &str, user: &str| node_get(cluster, &format!("{path}&user.name={user}"));
         let page = format!("/node/containerlogs/{id}/ada/stderr?start=-4096");
-        assert!(get(&page, "ada")?.body.contains("<pre>\n&lt;script&gt;alert(1)"));
+        assert!(get(&page, "ada")?.body.contains(">\n&lt;script&gt;alert(1)"));
         assert_eq!((get(&page, "bob")?.status, get(&page, "eve")?.status), (200, 403));
 
         let logs = format!("/ws/v1/node/containers/{id}/logs");

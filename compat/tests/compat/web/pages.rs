@@ -1,7 +1,7 @@
 //! The operator's pages.
 
 use anyhow::{Context, Result};
-use heddle_compat::{Product, http, wait_until};
+use heddle_compat::{Product, http};
 use serde_json::json;
 
 use super::{API, fetch, plan, text, three_jobs};
@@ -15,12 +15,12 @@ fn pages_say_what_waits_and_keep_users_text_as_text() -> Result<()> {
         ("/cluster".to_owned(), "root.default.maximum-am-resource-percent"),
         ("/cluster/apps?search=%3CBLINK%3E".to_owned(), "&lt;blink&gt;&quot;x&quot;</a>"),
         ("/cluster/apps?queue=root.b&page=18446744073709551615".to_owned(), "None."),
-        (format!("/cluster/app/{}", jobs.launched), "/node/containerlogs/"),
+        (format!("/cluster/app/{}", jobs.launched), "%2Fnode%2Fcontainerlogs%2F"),
         (format!("/cluster/app/{}", jobs.waiting), "Why it waits"),
         (format!("/cluster/app/{}", jobs.failed), "broken"),
         ("/cluster/scheduler".to_owned(), "queue=root.b.c"),
         ("/cluster/nodes".to_owned(), "1 GB of 8 GB"),
-        (format!("/cluster/node/{}", node.as_str().context("no node")?), "_01_000001"),
+        (format!("/cluster/node/{}", node.as_str().context("no node")?), "01_000001"),
     ] {
         let page = text(&cluster, &path)?;
         assert!(page.contains(expected) && !page.contains("<blink>"), "{path}: {page}");
@@ -36,7 +36,7 @@ fn pages_say_what_waits_and_keep_users_text_as_text() -> Result<()> {
 }
 
 #[test]
-fn a_service_is_shown_to_its_owner_and_flexed() -> Result<()> {
+fn only_those_who_may_see_a_service_or_drain_a_node_can() -> Result<()> {
     let cluster = plan(Product::Heddle).yarn("yarn.admin.acl", "boss").start()?;
     let worker = json!({"name": "worker", "number_of_containers": 1, "launch_command": "sleep 600", "resource": {"cpus": 1, "memory": "128"}});
     let spec = json!({"name": "sleeper", "version": "1", "components": [worker]});
@@ -44,11 +44,15 @@ fn a_service_is_shown_to_its_owner_and_flexed() -> Result<()> {
     let path = "/cluster/service/ada/sleeper";
     assert!(text(&cluster, "/cluster/services?user.name=ada")?.contains(path));
     assert!(!text(&cluster, "/cluster/services?user.name=bob")?.contains(path));
-    let flex = |user| {
-        http("POST", &cluster.ports.web, &format!("{path}/flex?component=worker&change=1&user.name={user}"), None)
-    };
-    assert_eq!((flex("bob")?.status, flex("ada")?.status), (403, 303));
-    wait_until("two ready instances", || Ok(text(&cluster, path)?.contains("2 of 2")))?;
-    assert!(text(&cluster, path)?.contains("worker-1"));
+    let post = |path: String| http("POST", &cluster.ports.web, &path, None).map(|reply| reply.status);
+    let flex = |user| post(format!("{path}/flex?component=worker&user.name={user}"));
+    assert_eq!((flex("bob")?, flex("ada")?), (403, 400));
+
+    let node = format!("/cluster/node/{}", cluster.nodes[0].port);
+    let drain = |user| post(format!("{node}/drain?user.name={user}"));
+    assert_eq!((drain("ada")?, drain("boss")?), (403, 303));
+    for page in ["%40localhost", "/node%0D%0Ax:y"] {
+        assert_eq!(http("GET", &cluster.ports.web, &format!("{node}/visit?page={page}"), None)?.status, 400);
+    }
     Ok(())
 }

@@ -66,6 +66,7 @@ impl Options {
             let manager = start_manager(site, ports, &settings, state).await?;
             let bound = manager.settings();
             settings.node.managers = vec![reachable(&bound.tracker_address)];
+            settings.manager.web_address = reachable(&bound.web_address);
             let with_node = async {
                 client_folder::write(state, site.folder(), bound)?;
                 let node = start_node(&settings, state).await?;

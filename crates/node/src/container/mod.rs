@@ -213,6 +213,11 @@ impl Container {
         usage
     }
 
+    /// Those that it has now. It blocks.
+    pub fn processes(&self) -> Vec<heddle_contain::Process> {
+        self.process().map(|process| process.members()).unwrap_or_default()
+    }
+
     /// `None` if the node had no usable disk for it.
     pub fn log_folder(&self) -> Option<PathBuf> {
         let (_, root) = self.roots.as_ref().ok()?;

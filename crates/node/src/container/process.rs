@@ -83,7 +83,7 @@ impl Process {
     pub fn signal_java_processes(&self, account: &Account) -> io::Result<()> {
         let is_java =
             |command: &str| command.split(' ').next().is_some_and(|path| path.rsplit('/').next() == Some("java"));
-        let processes = self.family.lock().processes();
+        let processes = self.members();
         let machines = processes.iter().filter(|process| is_java(&process.command));
         let pids: Vec<Pid> = machines.filter_map(|process| Pid::from_raw(process.pid.try_into().ok()?)).collect();
         if pids.is_empty() {
@@ -101,6 +101,10 @@ impl Process {
             virtual_memory_mb: None,
             millicores: sample.cpu_millicores,
         })
+    }
+
+    pub fn members(&self) -> Vec<heddle_contain::Process> {
+        self.family.lock().processes()
     }
 
     pub fn unkillable(&self) -> Vec<heddle_contain::Process> {

@@ -75,7 +75,7 @@ impl Logs {
     }
 }
 
-async fn check_access(host: &Host, caller: &Caller, owner: &Application) -> Result<(), WebError> {
+pub async fn check_access(host: &Host, caller: &Caller, owner: &Application) -> Result<(), WebError> {
     if host.gate.permits(caller, &owner.user, owner.view_acl().as_ref()).await {
         return Ok(());
     }
@@ -111,7 +111,7 @@ pub fn chunks(file: Arc<File>, range: Range<u64>) -> impl Stream<Item = io::Resu
 }
 
 /// A body with some text before and after a stream.
-pub fn between(before: String, middle: impl Stream<Item = io::Result<Bytes>> + Send + 'static, after: String) -> Body {
+fn between(before: String, middle: impl Stream<Item = io::Result<Bytes>> + Send + 'static, after: String) -> Body {
     Body::from_stream(stream::iter([Ok(before.into())]).chain(middle).chain(stream::iter([Ok(after.into())])))
 }
 

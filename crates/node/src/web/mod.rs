@@ -13,6 +13,7 @@ use axum::routing::get;
 use axum::{Extension, Json, Router};
 use heddle_api::{Versions, node as api};
 use heddle_gate::{Parameters, Segments, WebError};
+use heddle_model::settings::{Address, Settings};
 use heddle_model::{ApplicationId, Caller, ContainerId, RefusalKind};
 use serde::Deserialize;
 
@@ -24,7 +25,7 @@ use crate::tracker::Tracker;
 
 type Reply<T> = Result<Json<T>, WebError>;
 
-pub fn router(host: Arc<Host>, tracker: Arc<Tracker>) -> Router {
+pub fn router(host: Arc<Host>, tracker: Arc<Tracker>, settings: &Settings) -> Router {
     Router::new()
         .route("/ws/v1/node", get(info))
         .route("/ws/v1/node/info", get(info))
@@ -38,9 +39,16 @@ pub fn router(host: Arc<Host>, tracker: Arc<Tracker>) -> Router {
         .route("/ws/v1/node/containers/{id}/logs/{file}/raw", get(follow::raw))
         .route("/ws/v1/node/containerlogs/{id}/{file}", get(logs::framed))
         .merge(monitoring::router())
-        .merge(pages::router())
+        .merge(pages::router(manager_pages(settings)))
         .with_state(Arc::clone(&host))
         .merge(monitoring::readiness_router(host, tracker))
+}
+
+/// A manager that listens on every address is where its nodes find it.
+fn manager_pages(settings: &Settings) -> Address {
+    let address = &settings.manager.web_address;
+    let host = settings.node.managers.first().filter(|_| address.is_wildcard()).unwrap_or(address).host.clone();
+    Address { host, port: address.port }
 }
 
 async fn info(State(host): State<Arc<Host>>) -> Json<api::InfoReply> {
@@ -135,13 +143,6 @@ async fn container(
 /// Diagnostics quote the logs, so they are only for those who may read the logs.
 async fn describe_container(host: &Host, caller: &Caller, container: &Container) -> api::Container {
     let (status, grant) = (container.status(), container.grant());
-    let state = match container.phase() {
-        Phase::Ended(_) => "DONE",
-        _ if container.is_stopping() => "KILLING",
-        Phase::Starting => "LOCALIZING",
-        Phase::Resting(_) => "RELAUNCHING",
-        Phase::Running => "RUNNING",
-    };
     let logs = logs::Logs::find(host, caller, container.id).await.ok();
     let files = match &logs {
         Some(logs) => logs.list().await.unwrap_or_default(),
@@ -149,7 +150,7 @@ async fn describe_container(host: &Host, caller: &Caller, container: &Container)
     };
     api::Container {
         id: container.id,
-        state,
+        state: state_of(container),
         exit_code: status.exit_status.0,
         diagnostics: logs.map(|_| status.diagnostics).unwrap_or_default(),
         user: container.owner.user.to_string(),
@@ -159,5 +160,15 @@ async fn describe_container(host: &Host, caller: &Caller, container: &Container)
         container_logs_link: grant.log_url(host.gate.scheme(), &container.owner.user),
         node_id: host.id.clone(),
         container_log_files: files.into_iter().map(|file| file.name).collect(),
+    }
+}
+
+fn state_of(container: &Container) -> &'static str {
+    match container.phase() {
+        Phase::Ended(_) => "DONE",
+        _ if container.is_stopping() => "KILLING",
+        Phase::Starting => "LOCALIZING",
+        Phase::Resting(_) => "RELAUNCHING",
+        Phase::Running => "RUNNING",
     }
 }

@@ -4,28 +4,33 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::response::Redirect;
-use heddle_api::escaped;
 use heddle_api::words::{memory, short_id, span, standing};
+use heddle_cluster::View;
 use heddle_gate::{Parameters, Segments};
-use heddle_model::{ApplicationReport, ApplicationState, RecordFilter};
+use heddle_model::{ApplicationReport, ApplicationState, RecordFilter, escaped};
+use heddle_pages::{Page, badge, frame, headings, pager, rows_of};
 use maud::{Markup, html};
 
-use super::Listing;
-use super::parts::{Page, badge, frame, headings, pager, rows_of};
-use crate::web::{Web, now};
+use super::{Listing, application};
+use crate::web::{Web, now, off_thread};
 
 pub(super) async fn in_state(Segments(state): Segments<String>) -> Redirect {
     Redirect::to(&format!("/cluster/apps?state={}", escaped(&state)))
 }
 
 pub(super) async fn page(State(web): State<Web>, Parameters(listing): Parameters<Listing>) -> Page {
-    let Listing { search, state, queue, page } = listing;
+    let Listing { state, queue, .. } = &listing;
     let filter = RecordFilter {
         states: Vec::from_iter((!state.is_empty()).then(|| state.parse()).transpose()?),
         queues: Vec::from_iter((!queue.is_empty()).then(|| queue.clone())),
         ..RecordFilter::default()
     };
-    let (view, wanted) = (web.engine.view().await, search.trim().to_lowercase());
+    let view = web.engine.view().await;
+    Ok(frame("Applications", "Applications", off_thread(move || content(&view, &filter, listing)).await?))
+}
+
+fn content(view: &View, filter: &RecordFilter, Listing { search, state, queue, page }: Listing) -> Markup {
+    let wanted = search.trim().to_lowercase();
     let is_sought = |report: &ApplicationReport| {
         let record = &report.record;
         let texts =
@@ -35,7 +40,7 @@ pub(super) async fn page(State(web): State<Web>, Parameters(listing): Parameters
     let mut found: Vec<_> = view.applications.values().rev().filter(|report| is_sought(report)).collect();
     found.sort_by_key(|report| report.record.outcome.is_some());
     let query = format!("search={}&state={}&queue={}", escaped(&search), escaped(&state), escaped(&queue));
-    let content = html! {
+    html! {
         h1 { "Applications" @if !queue.is_empty() { " in " (queue) } }
         form.search {
             input type="search" name="search" value=(search) placeholder="Id, name, user, type or tag" aria-label="Search";
@@ -50,8 +55,7 @@ pub(super) async fn page(State(web): State<Web>, Parameters(listing): Parameters
         }
         section { (table(rows_of(&found, page))) }
         (pager(&query, page, found.len()))
-    };
-    Ok(frame("Applications", "Applications", content))
+    }
 }
 
 pub(super) fn table(reports: &[&Arc<ApplicationReport>]) -> Markup {
@@ -65,7 +69,7 @@ pub(super) fn table(reports: &[&Arc<ApplicationReport>]) -> Markup {
             @for report in reports {
                 @let (record, usage) = (&report.record, &report.usage);
                 tr {
-                    td.text { a href={ "/cluster/app/" (record.id) } { (if record.name.is_empty() { "(no name)" } else { &record.name }) } }
+                    td.name { (application::anchor(record)) }
                     td { (badge(standing(record.state(), record.final_status()))) }
                     td.faint title=(record.id) { (short_id(record.id)) }
                     td { (record.user()) }

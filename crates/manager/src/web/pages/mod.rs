@@ -1,16 +1,17 @@
-//! The operator's pages, at the addresses that YARN's have. They need nothing from the network, and work without
-//! scripts.
+//! The operator's pages, at the addresses that YARN's have.
 
 mod application;
 mod applications;
+mod chart;
 mod cluster;
+mod node;
 mod nodes;
-mod parts;
 mod queues;
 mod services;
+mod timeline;
+mod waiting;
 
 use axum::Router;
-use axum::http::header::CONTENT_TYPE;
 use axum::response::Redirect;
 use axum::routing::{get, post};
 use heddle_gate::Segments;
@@ -18,8 +19,6 @@ use heddle_model::{AttemptId, ContainerId};
 use serde::Deserialize;
 
 use super::Web;
-
-const ICON: &str = r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><path d="M3 1v14M8 1v14M13 1v14M1 8h14" stroke="#3d7fcf" stroke-width="2"/></svg>"##;
 
 /// The query of a page that lists things.
 #[derive(Default, Deserialize)]
@@ -32,17 +31,21 @@ struct Listing {
 }
 
 pub(super) fn router() -> Router<Web> {
-    let asset =
-        |kind: &'static str, content: &'static str| get(move || async move { ([(CONTENT_TYPE, kind)], content) });
-    let to_application = |id| Redirect::to(&format!("/cluster/app/{id}"));
+    let to_application = |id| Redirect::to(&application::link(id));
+    let to = |path: &'static str| get(async move || Redirect::to(path));
     Router::new()
-        .route("/", get(async || Redirect::to("/cluster")))
+        .route("/", to("/cluster"))
+        .route("/ui2", to("/cluster"))
+        .route("/ui2/", to("/cluster"))
+        .route("/ui2/index.html", to("/cluster"))
         .route("/cluster", get(cluster::page))
         .route("/cluster/", get(cluster::page))
         .route("/cluster/cluster", get(cluster::page))
         .route("/cluster/apps", get(applications::page))
+        .route("/cluster/apps/", get(applications::page))
         .route("/cluster/apps/{state}", get(applications::in_state))
         .route("/cluster/app/{id}", get(application::page))
+        .route("/cluster/app/{id}/", get(application::page))
         .route("/cluster/app/{id}/kill", post(application::kill))
         .route("/cluster/appattempt/{id}", get(async move |Segments::<AttemptId>(id)| to_application(id.application)))
         .route(
@@ -53,10 +56,13 @@ pub(super) fn router() -> Router<Web> {
         .route("/cluster/service/{user}/{name}", get(services::one))
         .route("/cluster/service/{user}/{name}/flex", post(services::flex))
         .route("/cluster/scheduler", get(queues::page))
+        .route("/cluster/nodelabels", to("/cluster/nodes"))
         .route("/cluster/nodes", get(nodes::page))
+        .route("/cluster/nodes/", get(nodes::page))
         .route("/cluster/nodes/{state}", get(nodes::in_state))
-        .route("/cluster/node/{id}", get(nodes::one))
-        .route("/static/style.css", asset("text/css", include_str!("style.css")))
-        .route("/static/live.js", asset("text/javascript", include_str!("live.js")))
-        .route("/static/icon.svg", asset("image/svg+xml", ICON))
+        .route("/cluster/node/{id}", get(node::page))
+        .route("/cluster/node/{id}/drain", post(node::drain))
+        .route("/cluster/node/{id}/resume", post(node::resume))
+        .route("/cluster/node/{id}/visit", get(node::visit))
+        .merge(heddle_pages::assets())
 }

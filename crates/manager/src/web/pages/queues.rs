@@ -1,13 +1,13 @@
 //! The queue tree: each queue's guarantee, use, borrowing, maximum and demand.
 
 use axum::extract::State;
-use heddle_api::escaped;
 use heddle_api::own::Queues;
 use heddle_api::words::{memory, queue_state};
+use heddle_model::escaped;
 use heddle_model::queue::{PartitionReport, QueueState};
+use heddle_pages::{Page, badge, bar, frame, headings, legend};
 use maud::{Markup, html};
 
-use super::parts::{Page, badge, bar, frame, headings, legend};
 use crate::web::{Web, off_thread};
 
 pub(super) async fn page(State(web): State<Web>) -> Page {
@@ -24,7 +24,7 @@ fn partition(tree: &Queues, partition: &PartitionReport) -> Markup {
             (legend(&[("used", "within guarantee"), ("borrowed", "borrowed"), ("allocated", "guarantee"), ("mark", "maximum")]))
         }
         table {
-            (headings(&["Queue", "Memory", "Used", "Guarantee", "Maximum", "Waiting", "Applications"]))
+            (headings(&["Queue", "Memory", "Used", "Guarantee", "Borrowed", "Maximum", "Demand", "Applications"]))
             @for (queue, part) in tree.in_partition(&partition.label) {
                 @let (used, guaranteed, maximum) = (part.used.memory_mb, part.guaranteed.memory_mb, part.maximum.memory_mb);
                 @let layers = [("borrowed", used), ("allocated", guaranteed), ("used", used.min(guaranteed)), ("mark", maximum)];
@@ -33,9 +33,10 @@ fn partition(tree: &Queues, partition: &PartitionReport) -> Markup {
                         a href={ "/cluster/apps?queue=" (escaped(&queue.path)) } { (queue.name) }
                         @if queue.state != QueueState::Running { " " (badge(queue_state(queue.state))) }
                     }
-                    td style="width:35%" { (bar(partition.total.memory_mb, &layers)) }
+                    td.wide { (bar(partition.total.memory_mb, &layers)) }
                     td { (memory(used)) }
                     td { (memory(guaranteed)) span.faint { (format!(" {:.0}%", part.absolute_capacity * 100.0)) } }
+                    td { @if used > guaranteed { (memory(used - guaranteed)) } }
                     td { (memory(maximum)) }
                     td { @if part.pending_containers > 0 { (memory(part.pending.memory_mb)) } }
                     td { (queue.applications) }

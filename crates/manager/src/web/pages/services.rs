@@ -4,24 +4,33 @@
 use axum::Extension;
 use axum::extract::State;
 use axum::response::Redirect;
-use heddle_api::escaped;
 use heddle_api::words::{memory, span};
 use heddle_gate::{Parameters, Segments};
-use heddle_model::Caller;
-use heddle_model::service::{ComponentSummary, Count, InstanceReport, ServiceCommand, ServiceSummary};
+use heddle_model::service::{
+    ComponentSummary, Count, InstanceReport, Revision, ServiceCommand, ServiceState, ServiceSummary,
+};
+use heddle_model::{Caller, RefusalKind, escaped};
+use heddle_pages::{ErrorPage, Page, badge, bar, counted, frame, headings, moment, pager, rows_of, title};
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::parts::{ErrorPage, Page, badge, bar, frame, headings, legend, pager, rows_of};
-use super::{Listing, nodes};
+use super::{Listing, application, node};
 use crate::web::{Web, now};
 
 fn link(user: &str, name: &str) -> String {
     format!("/cluster/service/{}/{}", escaped(user), escaped(name))
 }
 
-fn state_badge(state: impl ToString) -> Markup {
-    badge(&state.to_string().to_uppercase())
+fn in_capitals(state: impl ToString) -> String {
+    state.to_string().to_uppercase()
+}
+
+fn total(summary: &ServiceSummary, count: fn(&ComponentSummary) -> u32) -> u64 {
+    summary.components.iter().map(|component| u64::from(count(component))).sum()
+}
+
+fn gauge(count: u64, wanted: u64) -> Markup {
+    html! { div.gauge { (bar(wanted, &[("used", count)])) span { (count) " of " (wanted) } } }
 }
 
 pub(super) async fn page(
@@ -31,24 +40,19 @@ pub(super) async fn page(
 ) -> Page {
     let owner = (!web.engine.gate().is_administrator(&caller).await).then_some(&*caller.user);
     let summaries = web.engine.step(|cluster| cluster.service_summaries(owner));
-    let total = |summary: &ServiceSummary, count: fn(&ComponentSummary) -> u32| -> u64 {
-        summary.components.iter().map(|component| u64::from(count(component))).sum()
-    };
     let content = html! {
         h1 { "Services" }
         section {
             @if summaries.is_empty() { p.faint { "None. Start one with " code { "heddle service apply" } "." } } @else {
                 table {
-                    (headings(&["Name", "State", "User", "Version", "Ready", ""]))
+                    (headings(&["Name", "State", "User", "Version", "Ready"]))
                     @for summary in rows_of(&summaries, page) {
-                        @let (ready, wanted) = (total(summary, |one| one.ready), total(summary, |one| one.wanted));
                         tr {
                             td { a href=(link(&summary.user, &summary.name)) { (summary.name) } }
-                            td { (state_badge(summary.state)) }
+                            td { (badge(&in_capitals(summary.state))) }
                             td { (summary.user) }
-                            td { (summary.version) }
-                            td { (ready) " of " (wanted) }
-                            td { (bar(wanted, &[("used", ready)])) }
+                            td.name { (summary.version) }
+                            td { (gauge(total(summary, |one| one.ready), total(summary, |one| one.wanted))) }
                         }
                     }
                 }
@@ -68,39 +72,46 @@ pub(super) async fn one(
     let key = web.engine.service_key(&caller, Some(&user), &name).await?;
     let report = web.engine.step(|cluster| cluster.service_report(&key))?;
     let summary = &report.summary;
+    let actions = html! { @if let Some(id) = summary.application { a.button href=(application::link(id)) { "Its application" } } };
     let content = html! {
-        h1 { (summary.name) " " (state_badge(summary.state)) }
-        p.actions {
-            span.faint { (summary.user) ", version " (summary.version) ", revision " (summary.revision) }
-            @if let Some(id) = summary.application { a href={ "/cluster/app/" (id) } { (id) } }
-        }
+        (title(&summary.name, &in_capitals(summary.state), actions))
+        @if matches!(summary.state, ServiceState::Updating(_)) { (update(summary)) }
         @if summary.notice.is_some() || !summary.waiting.is_empty() {
             section.attention { @for line in summary.notice.iter().chain(&summary.waiting) { p { (line) } } }
         }
         section { (components(summary)) }
         @if !report.instances.is_empty() { section { (instances(&summary.user, rows_of(&report.instances, page))) } }
         (pager("", page, report.instances.len()))
+        section { (revisions(summary, &report.history)) }
     };
     Ok(frame("Services", &summary.name, content))
 }
 
+fn update(summary: &ServiceSummary) -> Markup {
+    let (wanted, outdated) = (total(summary, |one| one.wanted), total(summary, |one| one.outdated));
+    html! {
+        section.attention {
+            h2 { "Update to version " (summary.version) }
+            (bar(wanted, &[("used", wanted.saturating_sub(outdated))]))
+            p { (counted(outdated, "instance")) " of " (wanted) " still to be replaced; " (total(summary, |one| one.ready)) " ready." }
+        }
+    }
+}
+
 fn components(summary: &ServiceSummary) -> Markup {
     html! {
-        h2 { "Components" (legend(&[("used", "ready"), ("borrowed", "still to be updated")])) }
+        h2 { "Components" }
         table {
-            (headings(&["Component", "Size", "Ready", "", "Flex"]))
-            @for ComponentSummary { name, wanted, ready, outdated, size, .. } in &summary.components {
-                @let flex = format!("{}/flex?component={}&change=", link(&summary.user, &summary.name), escaped(name));
+            (headings(&["Component", "Each", "Ready", "Instances"]))
+            @for ComponentSummary { name, wanted, ready, size, .. } in &summary.components {
+                @let flex = format!("{}/flex?component={}", link(&summary.user, &summary.name), escaped(name));
                 tr {
                     td { (name) }
-                    td { (memory(size.memory_mb)) }
-                    td { (ready) " of " (wanted) }
-                    td { (bar((*wanted).into(), &[("used", (*ready).into()), ("borrowed", (*outdated).into())])) }
-                    td { div.pair {
-                        form method="post" action={ (flex) "-1" } data-confirm={ "Stop one instance of " (name) "?" } {
-                            button disabled[*wanted == 0] { "One fewer" }
-                        }
-                        form method="post" action={ (flex) "1" } { button { "One more" } }
+                    td { (memory(size.memory_mb)) ", " (counted(size.vcores, "vcore")) }
+                    td { (gauge((*ready).into(), (*wanted).into())) }
+                    td { form method="post" action=(flex) data-confirm={ "Change the number of instances of " (name) "?" } {
+                        input type="number" name="count" min="0" required value=(wanted) aria-label={ "Instances of " (name) };
+                        button { "Flex" }
                     } }
                 }
             }
@@ -116,16 +127,34 @@ fn instances(user: &str, reports: &[InstanceReport]) -> Markup {
             (headings(&["Instance", "State", "Node", "Ports", "Memory", "Time", "Restarts", ""]))
             @for report in reports {
                 tr {
-                    td { (report.name) @if let Some(old) = report.outdated_revision { span.faint { " revision " (old) } } }
-                    td { (state_badge(report.stage)) }
-                    td { @if let Some(held) = &report.container { a href=(nodes::link(&held.node)) { (held.node) } } }
+                    td { (report.name) @if let Some(old) = report.outdated_revision { span.faint { " on revision " (old) } } }
+                    td { (badge(&in_capitals(report.stage))) }
+                    td { @if let Some(held) = &report.container { (node::anchor(&held.node)) } }
                     td { @for (name, port) in &report.ports { (name) ":" (port) " " } }
                     td { @if let Some(usage) = report.usage { (memory(usage.memory_mb)) } }
                     td { @if let Some(held) = &report.container { (span(now.0.saturating_sub(held.granted_at.0))) } }
-                    td title=[report.last_failure.as_ref().map(|exit| &exit.diagnostics)] { (report.restarts) }
-                    td { @if let Some(held) = &report.container {
-                        a href=(super::application::logs_link(&format!("{}:{}", held.node.host, held.http_port), held.id, user)) { "Logs" }
-                    } }
+                    td title=[report.last_failure.as_ref().map(|exit| &exit.diagnostics)] {
+                        (report.restarts)
+                        @if let Some(exit) = &report.last_failure { span.faint { ", last after exit " (exit.status) } }
+                    }
+                    td { @if let Some(held) = &report.container { (node::logs_anchor(&held.node, held.id, user)) } }
+                }
+            }
+        }
+    }
+}
+
+fn revisions(summary: &ServiceSummary, history: &[Revision]) -> Markup {
+    html! {
+        h2 { "Revisions" }
+        table {
+            (headings(&["Revision", "Version", "Applied", "Given up because"]))
+            @for revision in history.iter().rev() {
+                tr {
+                    td { (revision.number) @if revision.number == summary.revision { span.faint { " current" } } }
+                    td.name { (revision.spec.version) }
+                    td { (moment(revision.applied_at)) }
+                    td.text { (revision.failure.as_deref().unwrap_or_default()) }
                 }
             }
         }
@@ -135,17 +164,21 @@ fn instances(user: &str, reports: &[InstanceReport]) -> Markup {
 #[derive(Deserialize)]
 pub(super) struct Flex {
     component: String,
-    change: i64,
 }
 
+/// The body is the form's one field.
 pub(super) async fn flex(
     State(web): State<Web>,
     Extension(caller): Extension<Caller>,
     Segments((user, name)): Segments<(String, String)>,
-    Parameters(Flex { component, change }): Parameters<Flex>,
+    Parameters(Flex { component }): Parameters<Flex>,
+    body: String,
 ) -> Result<Redirect, ErrorPage> {
     let key = web.engine.service_key(&caller, Some(&user), &name).await?;
-    let command = ServiceCommand::Flex([(component, Count::Change(change))].into());
-    web.engine.command_service(&caller, &key, command).await?;
+    let count = body.strip_prefix("count=").and_then(|count| count.parse().ok());
+    let count = count.ok_or_else(|| RefusalKind::Invalid.because("the count of instances must be a whole number"))?;
+    web.engine
+        .command_service(&caller, &key, ServiceCommand::Flex([(component, Count::Exactly(count))].into()))
+        .await?;
     Ok(Redirect::to(&link(&key.user, &key.name)))
 }
