@@ -8,8 +8,9 @@ use utoipa::ToSchema;
 
 use crate::{Refusal, RefusalKind};
 
+/// `$text` is a `tt` because the derivation of the schema does not see a `literal` in an attribute.
 macro_rules! named_states {
-    ($(#[$doc:meta])* $name:ident, $what:literal { $($variant:ident = $text:literal),+ $(,)? }) => {
+    ($(#[$doc:meta])* $name:ident, $what:literal { $($variant:ident = $text:tt),+ $(,)? }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
         pub enum $name {
