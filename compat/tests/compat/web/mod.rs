@@ -1,9 +1,12 @@
 //! The manager's web ports, and the commands that use them. Most jobs here are shell commands posing as masters,
 //! submitted over REST, so no JVM is needed.
 
+mod browser;
 mod commands;
 mod monitoring;
+mod own;
 mod pages;
+mod prometheus;
 mod proxy;
 mod rest;
 mod shapes;
