@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use crate::own::{Event, Explanation, Found, LogPlaces, Queues};
+use crate::own::{Event, Explanation, Found, Leadership, LogPlaces, Queues};
 
 const JSON: &str = "application/json";
 /// One value on each line, for as long as the connection lasts.
@@ -51,6 +51,11 @@ impl Description {
         self.add("get", "/apps/{id}/why", "Why an application waits, or how it ended").gives(JSON, explanation);
         let places = self.refer::<LogPlaces>();
         self.add("get", "/apps/{id}/logs", "The nodes that hold an application's logs").gives(JSON, places);
+        let leader = self.refer::<Leadership>();
+        self.add("get", "/leader", "Which of several managers leads").gives(JSON, leader.clone());
+        self.add("post", "/failover", "Hands the lead to another manager, or to the one named")
+            .parameter("query", "to", false, String::schema())
+            .gives(JSON, leader);
         let event = self.refer::<Event>();
         self.add("get", "/events", "Applications' and nodes' changes of state, from now or after an event's number")
             .parameter("query", "after", false, u64::schema())

@@ -33,7 +33,7 @@ impl From<Reason> for ExplainedReason {
 }
 
 /// `/heddle/v1/leader` and `/heddle/v1/failover`: the manager that leads, or is to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Leadership {
     pub id: String,
 }

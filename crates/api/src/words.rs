@@ -17,7 +17,7 @@ pub fn memory(megabytes: u64) -> String {
 pub fn bytes(count: u64) -> String {
     match count {
         0..1024 => format!("{count} B"),
-        1024..1_048_576 => format!("{} KB", count >> 10),
+        1024..1_048_576 => format!("{} KB", (count + 512) >> 10),
         _ => memory(count >> 20),
     }
 }

@@ -14,7 +14,7 @@ function followed() {
 function isInUse() {
   const log = followed();
   return (
-    document.querySelector("main :is(input, select):focus") !== null ||
+    document.querySelector("main:active, main :is(input, select):focus") !== null ||
     Array.from(document.querySelectorAll("input")).some((input) => input.value !== input.defaultValue) ||
     document.getSelection()?.isCollapsed === false ||
     (log !== null && log.scrollHeight - log.scrollTop > log.clientHeight + 40)

@@ -46,7 +46,9 @@ fn every_operation_in_the_description_takes_and_gives_what_it_says() -> Result<(
     let cluster = plan(Product::Heddle).start()?;
     let waiting = three_jobs(&cluster, "launched")?.waiting;
     let description = cluster.get("/heddle/v1/openapi.json")?;
-    let (mut schemas, mut values, mut tried) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let (mut schemas, mut values) = (Vec::new(), Vec::new());
+    // These two need several managers, and are left to the tests of failover.
+    let mut tried = BTreeSet::from(["GET /leader", "POST /failover"].map(str::to_owned));
     // A stream stays open to the end, since closing a run's would end the run.
     let mut streams = Vec::new();
     let mut call =

@@ -88,16 +88,17 @@ impl Browser {
         self.retry(condition, || (self.evaluate(condition)? == true).then_some(()).context("it is false"))
     }
 
-    /// Clicks the first link or button that has exactly this text.
-    pub fn click(&self, text: &str) -> Result<()> {
-        self.click_on(&format!("//*[self::a or self::button][normalize-space() = '{text}']"))
+    /// Follows the first link or button that has exactly this text. Unlike a pointer, the keyboard keeps its place
+    /// when a page is redrawn.
+    pub fn choose(&self, text: &str) -> Result<()> {
+        self.type_in(&format!("//*[self::a or self::button][normalize-space() = '{text}']"), ENTER)
     }
 
-    pub fn click_on(&self, xpath: &str) -> Result<()> {
+    pub fn type_in(&self, xpath: &str, keys: &str) -> Result<()> {
         self.retry(xpath, || {
             let found = self.post("/element", json!({"using": "xpath", "value": xpath}))?;
             let element = found.as_object().and_then(|found| found.values().next()?.as_str()).context("no element")?;
-            self.post(&format!("/element/{element}/click"), json!({})).map(drop)
+            self.post(&format!("/element/{element}/value"), json!({"text": keys})).map(drop)
         })
     }
 

@@ -43,10 +43,10 @@ fn an_operator_goes_through_every_page() -> Result<()> {
 
     tour.open("/cluster/service/ada/shop")?;
     cluster.nodes[0].daemon.kill()?;
-    browser.click("Logs")?;
+    browser.choose("Logs")?;
     browser.sees(&["The node does not answer", "heddle logs"])?;
     browser.inspect("unreachable")?;
-    browser.click("Cluster")?;
+    browser.choose("Cluster")?;
     browser.sees(&["Memory allocated"])?;
     cluster.manager.kill()?;
     browser.sees(&["This page is out of date", "Memory allocated"])
@@ -59,7 +59,7 @@ fn start_work(cluster: &Cluster) -> Result<Vec<Running>> {
     };
     let one_fails = r#"until [ -e "$0/fail" ] && [ "$HEDDLE_INDEX" = 1 ]; do sleep 0.2; done; exit 3"#;
     Ok(vec![
-        cluster.distributed_shell("nightly-etl", 2, "sleep 900")?.start()?,
+        cluster.distributed_shell("nightly-etl", 2, "sleep 900")?.args(["-timeout", "3600000"]).start()?,
         run("--name train-model -n 2 --memory 2g", one_fails)?,
         run("--name backfill -n 3 --memory 512 --queue small", "sleep 900")?,
         run("--name crawler --memory 128 --queue research", LOG_WRITER)?,
@@ -102,12 +102,12 @@ impl Tour<'_> {
         self.open("/cluster/services")?;
         browser.sees(&["shop STABLE ada 1 2 of 2"])?;
         browser.inspect("services")?;
-        browser.click("shop")?;
+        browser.choose("shop")?;
         browser.until(
             "document.querySelector('[name=count]')?.select() === undefined && document.activeElement.name == 'count'",
         )?;
         browser.press("3")?;
-        browser.click("Flex")?;
+        browser.choose("Flex")?;
         browser.answer("accept")?;
         browser.sees(&["3 of 3", "web-2 READY"])?;
         apply(2)?;
@@ -126,9 +126,9 @@ impl Tour<'_> {
         browser.press(ENTER)?;
         browser.sees(&["default 4.8 GB 4 GB 50% 768 MB 8 GB", "small 512 MB"])?;
         browser.inspect("queues")?;
-        browser.click("small")?;
+        browser.choose("small")?;
         browser.sees(&["Applications in root.small", "1 + 2 waiting"])?;
-        browser.click("backfill")?;
+        browser.choose("backfill")?;
         browser.sees(&["Why it waits", "2 containers of 512 MB", "root.small.maximum-capacity"])?;
         browser.inspect("waiting")
     }
@@ -139,7 +139,7 @@ impl Tour<'_> {
         browser.inspect("applications")?;
         browser.press(&format!("/NIGHTLY{ENTER}"))?;
         browser.until("location.search.includes('NIGHTLY') && document.querySelectorAll('tbody tr').length == 1")?;
-        browser.click("nightly-etl")?;
+        browser.choose("nightly-etl")?;
         browser.sees(&["Attempt 1 RUNNING", "01_000001 master RUNNING", "MB of 512 MB"])?;
         browser.inspect("job")?;
 
@@ -153,7 +153,7 @@ impl Tour<'_> {
     fn logs(&self) -> Result<()> {
         let browser = self.browser;
         self.open_application("crawler")?;
-        browser.click("Logs")?;
+        browser.choose("Logs")?;
         browser.sees(&["big 1 GB", "binary", "growing", "Processes", "sh -c cd"])?;
         browser.inspect("container")?;
         let files = browser.evaluate("location.pathname")?;
@@ -161,21 +161,21 @@ impl Tour<'_> {
             browser.open(&self.cluster.nodes[0].web, &format!("{}/{name}", files.as_str().context("no path")?))
         };
 
-        browser.click("big")?;
+        browser.choose("big")?;
         browser.sees(&["last line", "of 1073741835."])?;
-        browser.click("Start")?;
+        browser.choose("Start")?;
         browser.sees(&["Bytes 0 to 131072", "first <blink>line"])?;
-        browser.click("Later")?;
+        browser.choose("Later")?;
         browser.sees(&["Bytes 131072 to 262144"])?;
         browser.press(&format!("/<BLINK>{ENTER}"))?;
         browser.sees(&["1 matching line", "0 first <blink>line"])?;
         browser.inspect("search")?;
         open("binary")?;
-        browser.sees(&["␛[31mred␀<blink>"])?;
+        browser.sees(&["^[[31mred^@<blink>"])?;
         browser.inspect("binary")?;
 
         open("growing")?;
-        browser.click("Follow")?;
+        browser.choose("Follow")?;
         browser.sees(&["Stop following", "earlier"])?;
         self.cluster.scratch.write("write", "")?;
         browser.until(
@@ -189,11 +189,11 @@ impl Tour<'_> {
     /// It starts on a node's page, whose frame leads back to the manager.
     fn node(&self) -> Result<()> {
         let (browser, id) = (self.browser, self.cluster.nodes[0].port.to_string());
-        browser.click("Nodes")?;
+        browser.choose("Nodes")?;
         browser.sees(&[&format!("{id} RUNNING")])?;
         browser.inspect("nodes")?;
-        browser.click(&id)?;
-        browser.click("Drain")?;
+        browser.choose(&id)?;
+        browser.choose("Drain")?;
         browser.answer("accept")?;
         browser.sees(&["DRAINING", "It takes no new work", "nightly-etl"])?;
         browser.inspect("node")?;
@@ -202,11 +202,11 @@ impl Tour<'_> {
         browser.sees(&["<blink>late ACCEPTED", "1 decommissioning"])?;
         browser.inspect("accepted")?;
 
-        browser.click("Cluster")?;
-        browser.click_on("//div[contains(@class, 'map')]/a")?;
-        browser.click("Resume")?;
+        browser.choose("Cluster")?;
+        browser.type_in("//div[contains(@class, 'map')]/a", ENTER)?;
+        browser.choose("Resume")?;
         browser.sees(&[&format!("{id} RUNNING"), "<blink>late"])?;
-        browser.click("Processes")?;
+        browser.choose("Processes")?;
         browser.sees(&[&format!("Processes on {id} HEALTHY"), "bin/java", "sleep 902"])?;
         browser.inspect("processes")
     }
@@ -235,21 +235,21 @@ impl Tour<'_> {
     fn kill_and_page(&self) -> Result<()> {
         let browser = self.browser;
         self.open_application("nightly-etl")?;
-        browser.click("Kill")?;
+        browser.choose("Kill")?;
         browser.answer("dismiss")?;
         assert_eq!(self.cluster.application(&self.id("nightly-etl")?)?["state"], "RUNNING");
-        browser.click("Kill")?;
+        browser.choose("Kill")?;
         browser.answer("accept")?;
         browser.sees(&["nightly-etl KILLED", "was killed by user", "01_000001 master STOPPED"])?;
         browser.inspect("killed")?;
 
         (0..100).try_for_each(|number| submit(self.cluster, &format!("bulk-{number}"), "sleep 900").map(drop))?;
-        browser.click("Applications")?;
+        browser.choose("Applications")?;
         browser.sees(&["Page 1 of 2, 106 in all"])?;
-        browser.click("Next")?;
+        browser.choose("Next")?;
         browser.sees(&["Page 2 of 2", "nightly-etl KILLED"])?;
-        browser.click_on("//option[. = 'KILLED']")?;
-        browser.click("Search")?;
+        browser.type_in("//select", "K")?;
+        browser.choose("Search")?;
         browser.until("location.search.includes('KILLED') && document.querySelectorAll('tbody tr').length == 1")
     }
 }

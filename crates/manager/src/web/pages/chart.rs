@@ -38,7 +38,7 @@ fn chart(name: &str, samples: &[Sample], part: fn(&Sample) -> Amounts, in_words:
                 polygon.used points=(area(|amounts| amounts.used)) {}
                 polyline.total points=(points(|amounts| amounts.total)) {}
             }
-            div.axis.faint { span { (words::span(period)) " ago" } span { "dashed: all " (in_words(total)) } span { "now" } }
+            div.axis.faint { span { (words::span(period)) " ago" } span { "- - - capacity, " (in_words(total)) } span { "now" } }
         }
     }
 }

@@ -56,7 +56,7 @@ fn figures(metrics: &Metrics) -> Markup {
     html! {
         div.figures {
             (figure("Memory allocated", share(allocated), format!("{} of {}", memory(allocated), memory(total))))
-            (figure("Memory really used", share(used), memory(used)))
+            (figure("Really used", share(used), memory(used)))
             (figure("Applications", metrics.apps_running, format!("{} waiting to start", metrics.apps_pending)))
             (figure("Containers", metrics.containers_allocated, format!("{} waiting", metrics.containers_pending)))
             (figure("Nodes", metrics.active_nodes, troubles))

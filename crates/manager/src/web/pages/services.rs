@@ -72,12 +72,15 @@ pub(super) async fn one(
     let key = web.engine.service_key(&caller, Some(&user), &name).await?;
     let report = web.engine.step(|cluster| cluster.service_report(&key))?;
     let summary = &report.summary;
+    let is_updating = matches!(summary.state, ServiceState::Updating(_));
     let actions = html! { @if let Some(id) = summary.application { a.button href=(application::link(id)) { "Its application" } } };
     let content = html! {
         (title(&summary.name, &in_capitals(summary.state), actions))
-        @if matches!(summary.state, ServiceState::Updating(_)) { (update(summary)) }
-        @if summary.notice.is_some() || !summary.waiting.is_empty() {
-            section.attention { @for line in summary.notice.iter().chain(&summary.waiting) { p { (line) } } }
+        @if is_updating || summary.notice.is_some() || !summary.waiting.is_empty() {
+            section.attention {
+                @if is_updating { (update(summary)) }
+                @for line in summary.notice.iter().chain(&summary.waiting) { p { (line) } }
+            }
         }
         section { (components(summary)) }
         @if !report.instances.is_empty() { section { (instances(&summary.user, rows_of(&report.instances, page))) } }
@@ -90,18 +93,16 @@ pub(super) async fn one(
 fn update(summary: &ServiceSummary) -> Markup {
     let (wanted, outdated) = (total(summary, |one| one.wanted), total(summary, |one| one.outdated));
     html! {
-        section.attention {
-            h2 { "Update to version " (summary.version) }
-            (bar(wanted, &[("used", wanted.saturating_sub(outdated))]))
-            p { (counted(outdated, "instance")) " of " (wanted) " still to be replaced; " (total(summary, |one| one.ready)) " ready." }
-        }
+        h2 { "Update to version " (summary.version) }
+        (bar(wanted, &[("used", wanted.saturating_sub(outdated))]))
+        p { (counted(outdated, "instance")) " of " (wanted) " still to be replaced." }
     }
 }
 
 fn components(summary: &ServiceSummary) -> Markup {
     html! {
         h2 { "Components" }
-        table {
+        table.stacking {
             (headings(&["Component", "Each", "Ready", "Instances"]))
             @for ComponentSummary { name, wanted, ready, size, .. } in &summary.components {
                 @let flex = format!("{}/flex?component={}", link(&summary.user, &summary.name), escaped(name));
@@ -148,13 +149,13 @@ fn revisions(summary: &ServiceSummary, history: &[Revision]) -> Markup {
     html! {
         h2 { "Revisions" }
         table {
-            (headings(&["Revision", "Version", "Applied", "Given up because"]))
+            (headings(&["Revision", "Version", "Applied", ""]))
             @for revision in history.iter().rev() {
                 tr {
                     td { (revision.number) @if revision.number == summary.revision { span.faint { " current" } } }
                     td.name { (revision.spec.version) }
                     td { (moment(revision.applied_at)) }
-                    td.text { (revision.failure.as_deref().unwrap_or_default()) }
+                    td.text { @if let Some(cause) = &revision.failure { "Given up: " (cause) } }
                 }
             }
         }

@@ -106,7 +106,7 @@ fn matches(Findings { lines, reached }: &Findings, text: &str, end: u64) -> Mark
             }
         }
         @if !lines.is_empty() {
-            section { table {
+            section { table.findings {
                 (headings(&["Byte", "Line"]))
                 @for line in lines {
                     tr {
@@ -123,19 +123,17 @@ fn matches(Findings { lines, reached }: &Findings, text: &str, end: u64) -> Mark
     }
 }
 
-/// Any bytes as text. A control character becomes its symbol, and a run of one such symbol is shown once.
+/// Any bytes as text. A control character is written as `cat -v` has it, and a run of the same one is shown once.
 fn readable(bytes: &[u8]) -> String {
-    const SYMBOL_OF_NUL: u32 = 0x2400;
-    let mut text = String::with_capacity(bytes.len());
+    let (mut text, mut previous) = (String::with_capacity(bytes.len()), None);
     for character in String::from_utf8_lossy(bytes).replace("\r\n", "\n").chars() {
-        let symbol = match character {
-            '\n' | '\t' => None,
-            '\0'..' ' => char::from_u32(SYMBOL_OF_NUL + u32::from(character)),
-            '\u{7f}'..='\u{9f}' | char::REPLACEMENT_CHARACTER => Some(char::REPLACEMENT_CHARACTER),
-            _ => None,
-        };
-        if !symbol.is_some_and(|symbol| text.ends_with(symbol)) {
-            text.push(symbol.unwrap_or(character));
+        let is_repeated = previous.replace(character) == Some(character);
+        match character {
+            '\n' | '\t' => text.push(character),
+            _ if is_repeated && (character.is_control() || character == char::REPLACEMENT_CHARACTER) => {}
+            _ if character.is_ascii_control() => text.extend(['^', char::from(character as u8 ^ 0x40)]),
+            _ if character.is_control() => text.push(char::REPLACEMENT_CHARACTER),
+            _ => text.push(character),
         }
     }
     text
