@@ -79,7 +79,7 @@ impl From<&Resource> for ResourceInfo {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Informations<List> {
     resource_information: List,
@@ -127,7 +127,14 @@ impl<'de> Deserialize<'de> for ResourceInfo {
         #[derive(Deserialize)]
         struct Amount {
             name: String,
-            value: u64,
+            #[serde(deserialize_with = "lenient::value")]
+            value: Option<u64>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Amounts {
+            #[serde(deserialize_with = "lenient::list")]
+            resource_information: Vec<Amount>,
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -137,12 +144,12 @@ impl<'de> Deserialize<'de> for ResourceInfo {
             #[serde(default, deserialize_with = "lenient::value")]
             v_cores: Option<u64>,
             #[serde(default)]
-            resource_informations: Informations<Vec<Amount>>,
+            resource_informations: Amounts,
         }
         let written = Written::deserialize(deserializer)?;
         let mut resource = Resource::default();
         for Amount { name, value } in written.resource_informations.resource_information {
-            resource.set(&name, value);
+            resource.set(&name, value.unwrap_or(0));
         }
         resource.memory_mb = written.memory.unwrap_or(resource.memory_mb);
         resource.vcores = written.v_cores.unwrap_or(resource.vcores);

@@ -10,6 +10,7 @@ mod prometheus;
 mod proxy;
 mod rest;
 mod shapes;
+mod xml;
 
 use anyhow::{Context, Result, ensure};
 use heddle_compat::{Cluster, Plan, Product, Reply, http, wait_until};

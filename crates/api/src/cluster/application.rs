@@ -189,7 +189,7 @@ pub struct Timeout {
     #[serde(rename = "type")]
     pub kind: TimeoutKind,
     pub expiry_time: String,
-    #[serde(default)]
+    #[serde(skip_deserializing)]
     pub remaining_time_in_seconds: i64,
 }
 

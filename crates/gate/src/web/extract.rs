@@ -32,25 +32,26 @@ impl<T: DeserializeOwned, State: Send + Sync> FromRequestParts<State> for Parame
     }
 }
 
-/// A JSON body, whatever its declared type: `curl -d` declares a form.
+/// A body that is declared as XML, or else JSON whatever its declared type: `curl -d` declares a form.
 pub struct Body<T>(pub T);
 
 impl<T: DeserializeOwned, State: Send + Sync> FromRequest<State> for Body<T> {
     type Rejection = WebError;
 
     async fn from_request(request: Request, state: &State) -> Result<Self, WebError> {
-        if request
-            .headers()
-            .get(header::CONTENT_TYPE)
-            .is_some_and(|kind| kind.as_bytes().starts_with(b"application/xml"))
-        {
-            return Err(WebError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "XML bodies are not supported; send JSON"));
-        }
+        let kind = request.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+        let is_xml = kind.split(';').next().is_some_and(|kind| kind.trim().to_ascii_lowercase().ends_with("/xml"));
         let bytes = Bytes::from_request(request, state).await;
         let bytes = bytes.map_err(|error| WebError::new(error.status(), error.body_text()))?;
-        let parsed = axum::Json::from_bytes(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
-        parsed
-            .map(|axum::Json(value)| Self(value))
-            .map_err(|error| WebError::new(StatusCode::BAD_REQUEST, error.body_text()))
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let parsed = if is_xml {
+            let fields = super::xml_body::to_json(bytes);
+            let parsed =
+                fields.and_then(|fields| serde_path_to_error::deserialize(fields).map_err(|error| error.to_string()));
+            parsed.map_err(|cause| format!("the XML body cannot be read: {cause}"))
+        } else {
+            axum::Json::from_bytes(bytes).map(|axum::Json(value)| value).map_err(|error| error.body_text())
+        };
+        parsed.map(Self).map_err(|cause| WebError::new(StatusCode::BAD_REQUEST, cause))
     }
 }

@@ -8,6 +8,7 @@ mod guards;
 mod log_level;
 mod negotiate;
 mod xml;
+mod xml_body;
 
 use std::convert::Infallible;
 use std::net::IpAddr;
