@@ -1,7 +1,9 @@
 //! `/heddle/v1`: what YARN's API cannot say.
 
+use std::collections::BTreeMap;
+
 use heddle_model::queue::{PartitionReport, QueuePartitionReport, QueueReport, Reason};
-use heddle_model::{ApplicationId, ApplicationState, FinalStatus, NodeId, NodeState, Timestamp};
+use heddle_model::{ApplicationId, ApplicationState, Counters, FinalStatus, NodeId, NodeState, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -44,6 +46,8 @@ pub struct Queues {
     pub partitions: Vec<PartitionReport>,
     /// Each parent before its children.
     pub queues: Vec<QueueReport>,
+    /// Counts since the manager started, by path. A queue in which nothing has happened is left out.
+    pub counters: BTreeMap<String, Counters>,
 }
 
 impl Queues {

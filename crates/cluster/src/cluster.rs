@@ -5,9 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_model::settings::ManagerSettings;
-use heddle_model::{
-    ApplicationId, Counters, ExitStatus, FinalStatus, LogAggregationStatus, Refusal, RefusalKind, Timestamp,
-};
+use heddle_model::{ApplicationId, ExitStatus, FinalStatus, LogAggregationStatus, Refusal, RefusalKind, Timestamp};
 use heddle_scheduler::{Decision, Scheduler};
 use rustc_hash::FxHashMap;
 
@@ -16,6 +14,7 @@ use crate::credentials::Delegations;
 use crate::node::Nodes;
 use crate::outbox::Outbox;
 use crate::service::Services;
+use crate::tally::Tally;
 use crate::timers::{Timer, Timers};
 use crate::view::Reports;
 
@@ -49,7 +48,7 @@ pub struct Cluster {
     pub(crate) timers: Timers,
     pub(crate) outbox: Outbox,
     pub(crate) reports: Reports,
-    pub(crate) counters: Counters,
+    pub(crate) tally: Tally,
     /// While the nodes known before a restart are still expected back.
     pub(crate) is_recovering: bool,
     /// The last step used up its budget.
@@ -75,7 +74,7 @@ impl Cluster {
             timers: Timers::default(),
             outbox: Outbox::default(),
             reports: Reports::default(),
-            counters: Counters::default(),
+            tally: Tally::default(),
             is_recovering: false,
             has_backlog: false,
         })
@@ -91,10 +90,6 @@ impl Cluster {
 
     pub fn settings(&self) -> &Arc<ManagerSettings> {
         &self.settings
-    }
-
-    pub fn counters(&self) -> Counters {
-        self.counters
     }
 
     /// Whether new work would be taken and scheduled.

@@ -107,7 +107,8 @@ impl Cluster {
             is_master,
             granted_at,
         };
-        self.counters.containers_granted += 1;
+        let queue = &self.applications[&id.application()].record.queue;
+        self.tally.count(queue, |counters| counters.containers_granted += 1);
         self.nodes[key].oldest_grant.get_or_insert(self.now);
         let application = self.hold(key, grant, if is_master { Phase::Granted } else { Phase::Undelivered });
         application.meter.consumed.containers += 1;
@@ -233,8 +234,10 @@ impl Cluster {
         application.meter.end(self.now, container, exit_status);
         self.reports.file_container(container, self.now, exit_status);
         self.reports.touch_application(application);
-        self.counters.containers_ended += 1;
-        self.counters.containers_preempted += u64::from(exit_status == ExitStatus::PREEMPTED);
+        self.tally.count(&application.record.queue, |counters| {
+            counters.containers_ended += 1;
+            counters.containers_preempted += u64::from(exit_status == ExitStatus::PREEMPTED);
+        });
     }
 
     /// Passes a completion to whoever acts on it. With nobody to hear it, it is acknowledged.

@@ -16,6 +16,7 @@ mod past;
 mod record;
 mod recovery;
 pub mod service;
+mod tally;
 mod timers;
 mod view;
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::queue::Reason;
 use crate::{
@@ -88,7 +89,7 @@ impl NodeReport {
 }
 
 /// Counts since the manager started. Gauges are not here: they are derived from the other reports.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Counters {
     pub applications_submitted: u64,
     pub applications_finished: u64,
@@ -97,6 +98,52 @@ pub struct Counters {
     pub containers_granted: u64,
     pub containers_ended: u64,
     pub containers_preempted: u64,
+}
+
+impl std::ops::AddAssign for Counters {
+    fn add_assign(&mut self, other: Self) {
+        self.applications_submitted += other.applications_submitted;
+        self.applications_finished += other.applications_finished;
+        self.applications_failed += other.applications_failed;
+        self.applications_killed += other.applications_killed;
+        self.containers_granted += other.containers_granted;
+        self.containers_ended += other.containers_ended;
+        self.containers_preempted += other.containers_preempted;
+    }
+}
+
+/// How many nodes are in each state, as YARN groups them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeCounts {
+    /// New or running.
+    pub active: u64,
+    pub unhealthy: u64,
+    pub decommissioning: u64,
+    pub decommissioned: u64,
+    pub lost: u64,
+    pub rebooted: u64,
+    pub shutdown: u64,
+    /// Those that are part of the cluster, whether or not they take new work.
+    pub members: u64,
+}
+
+impl FromIterator<NodeState> for NodeCounts {
+    fn from_iter<States: IntoIterator<Item = NodeState>>(states: States) -> Self {
+        let mut counts = Self::default();
+        for state in states {
+            counts.members += u64::from(state.is_active());
+            *match state {
+                NodeState::New | NodeState::Running => &mut counts.active,
+                NodeState::Unhealthy => &mut counts.unhealthy,
+                NodeState::Decommissioning => &mut counts.decommissioning,
+                NodeState::Decommissioned => &mut counts.decommissioned,
+                NodeState::Lost => &mut counts.lost,
+                NodeState::Rebooted => &mut counts.rebooted,
+                NodeState::Shutdown => &mut counts.shutdown,
+            } += 1;
+        }
+        counts
+    }
 }
 
 /// Why an application waits. Empty if it does not.

@@ -28,6 +28,15 @@ fn series_beans_and_configuration_describe_the_cluster() -> Result<()> {
         json!([root["AllocatedMB"], root["AvailableMB"], root["AppsPending"], root["AppsFailed"], beans[1]]),
         json!([1024, 7168, 2, 1, null])
     );
+    let counters = cluster.get("/heddle/v1/queues")?["counters"].take();
+    assert_eq!(counters["root.default"]["applications_failed"], 1);
+    for (queue, expected) in [("default", [3, 1, 2]), ("b", [0, 0, 0])] {
+        let beans =
+            cluster.get(&format!("/jmx?qry=Hadoop:service=ResourceManager,name=QueueMetrics,q0=root,q1={queue}"))?;
+        let counts =
+            ["AppsSubmitted", "AppsFailed", "AggregateContainersAllocated"].map(|name| &beans["beans"][0][name]);
+        assert_eq!(json!(counts), json!(expected), "{queue}");
+    }
     assert_eq!(
         cluster.get("/jmx?get=Hadoop:service=ResourceManager,name=ClusterMetrics::NumActiveNMs")?["beans"][0]["NumActiveNMs"],
         1

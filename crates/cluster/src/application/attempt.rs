@@ -242,11 +242,11 @@ impl Cluster {
         self.edit_record(id, |record| record.outcome = Some(outcome));
         self.scheduler.withdraw(id);
         self.timers.cancel(&Timer::Lifetime(id));
-        *match state {
-            ApplicationState::Failed => &mut self.counters.applications_failed,
-            ApplicationState::Killed => &mut self.counters.applications_killed,
-            _ => &mut self.counters.applications_finished,
-        } += 1;
+        self.tally.count(&self.applications[&id].record.queue, |counters| match state {
+            ApplicationState::Failed => counters.applications_failed += 1,
+            ApplicationState::Killed => counters.applications_killed += 1,
+            _ => counters.applications_finished += 1,
+        });
     }
 
     /// Hands back all that a concluded application holds, and leaves only its report.

@@ -74,7 +74,7 @@ impl Cluster {
         if let Some(expiry) = record.expires_at {
             self.timers.set(Timer::Lifetime(id), expiry);
         }
-        self.counters.applications_submitted += 1;
+        self.tally.count(&record.queue, |counters| counters.applications_submitted += 1);
         self.applications.insert(id, Application::new(Arc::new(record), master, self.now));
         self.begin_attempt(id);
         Ok(())

@@ -285,7 +285,8 @@ impl Handler for ClientPort {
                 }
             }
         }
-        let (queues, counters) = self.engine.step(|cluster| (cluster.scheduler().queue_reports(), cluster.counters()));
+        let (queues, counters) =
+            self.engine.step(|cluster| (cluster.scheduler().queue_reports(), cluster.queue_counters()));
         convert::queue_info(&request, &queues, &counters, |queue| {
             let is_within = |path: &str| {
                 path.strip_prefix(&queue.path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))

@@ -115,6 +115,7 @@ impl Web {
         self.engine.step(|cluster| Queues {
             partitions: cluster.scheduler().partition_reports(),
             queues: cluster.scheduler().queue_reports(),
+            counters: cluster.queue_counters(),
         })
     }
 

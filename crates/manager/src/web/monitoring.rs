@@ -160,7 +160,7 @@ fn write_reasons<'a>(out: &mut Exposition, reasons: impl Iterator<Item = (&'a st
 
 async fn beans(State(web): State<Web>, Parameters(query): Parameters<BeanQuery>) -> Result<Json<Value>, WebError> {
     let (view, tree) = (web.engine.view().await, web.queues());
-    let (metrics, counters) = (web.metrics(&view), web.engine.step(|cluster| cluster.counters()));
+    let metrics = web.metrics(&view);
     off_thread(move || {
         let bean = |name: &str, attributes: &dyn Fn() -> Value| query.bean("ResourceManager", name, attributes);
         let mut beans = vec![
@@ -173,7 +173,7 @@ async fn beans(State(web): State<Web>, Parameters(query): Parameters<BeanQuery>)
             let levels = queue.path.split('.').enumerate().map(|(depth, name)| format!(",q{depth}={name}"));
             let running = running.get(&*queue.path).copied().unwrap_or(0);
             beans.push(bean(&format!("QueueMetrics{}", String::from_iter(levels)), &|| {
-                queue_bean(queue, running, counters)
+                queue_bean(queue, running, tree.counters.get(&queue.path).copied().unwrap_or_default())
             }));
         }
         Json(json!({"beans": Vec::from_iter(beans.into_iter().flatten())}))
@@ -244,6 +244,13 @@ fn queue_bean(queue: &QueueReport, running: u32, counters: Counters) -> Value {
         "ActiveUsers": part.users.iter().filter(|user| user.is_active).count(),
         "AppsRunning": running,
         "AppsPending": queue.applications.saturating_sub(running),
+        "AppsSubmitted": counters.applications_submitted,
+        "AppsCompleted": counters.applications_finished,
+        "AppsFailed": counters.applications_failed,
+        "AppsKilled": counters.applications_killed,
+        "AggregateContainersAllocated": counters.containers_granted,
+        "AggregateContainersReleased": counters.containers_ended,
+        "AggregateContainersPreempted": counters.containers_preempted,
         "AllocatedContainers": part.containers,
         "PendingContainers": part.pending_containers,
         "ReservedContainers": part.reserved_containers,
@@ -260,16 +267,6 @@ fn queue_bean(queue: &QueueReport, running: u32, counters: Counters) -> Value {
     ] {
         bean[format!("{name}MB")] = resource.memory_mb.into();
         bean[format!("{name}VCores")] = resource.vcores.into();
-    }
-    // Counts since the start are kept only for the whole cluster.
-    if queue.path == "root" {
-        bean["AppsSubmitted"] = counters.applications_submitted.into();
-        bean["AppsCompleted"] = counters.applications_finished.into();
-        bean["AppsFailed"] = counters.applications_failed.into();
-        bean["AppsKilled"] = counters.applications_killed.into();
-        bean["AggregateContainersAllocated"] = counters.containers_granted.into();
-        bean["AggregateContainersReleased"] = counters.containers_ended.into();
-        bean["AggregateContainersPreempted"] = counters.containers_preempted.into();
     }
     bean
 }

@@ -7,10 +7,18 @@ use heddle_api::ResourceInfo;
 use heddle_api::cluster::{Metrics, PartitionMetrics, available_on};
 use heddle_cluster::View;
 use heddle_model::queue::PartitionReport;
-use heddle_model::{ApplicationState, Counters, NodeState, Resource};
+use heddle_model::{ApplicationState, Counters, NodeCounts, NodeState, Resource};
 
 pub(super) fn metrics(view: &View, partitions: &[PartitionReport], counters: Counters) -> Metrics {
+    let nodes: NodeCounts = view.nodes.values().map(|node| node.state).collect();
     let mut metrics = Metrics {
+        active_nodes: nodes.active,
+        unhealthy_nodes: nodes.unhealthy,
+        decommissioning_nodes: nodes.decommissioning,
+        decommissioned_nodes: nodes.decommissioned,
+        lost_nodes: nodes.lost,
+        rebooted_nodes: nodes.rebooted,
+        shutdown_nodes: nodes.shutdown,
         apps_submitted: counters.applications_submitted,
         apps_completed: counters.applications_finished,
         apps_failed: counters.applications_failed,
@@ -27,15 +35,6 @@ pub(super) fn metrics(view: &View, partitions: &[PartitionReport], counters: Cou
     }
     let mut millicores = 0;
     for node in view.nodes.values() {
-        *match node.state {
-            NodeState::New | NodeState::Running => &mut metrics.active_nodes,
-            NodeState::Unhealthy => &mut metrics.unhealthy_nodes,
-            NodeState::Decommissioning => &mut metrics.decommissioning_nodes,
-            NodeState::Decommissioned => &mut metrics.decommissioned_nodes,
-            NodeState::Lost => &mut metrics.lost_nodes,
-            NodeState::Rebooted => &mut metrics.rebooted_nodes,
-            NodeState::Shutdown => &mut metrics.shutdown_nodes,
-        } += 1;
         metrics.containers_allocated += u64::from(node.containers);
         if let Some(usage) = node.containers_usage.filter(|_| node.state.is_active()) {
             metrics.utilized_mb += usage.memory_mb;

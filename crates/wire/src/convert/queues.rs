@@ -1,5 +1,7 @@
 //! Reports of queues.
 
+use std::collections::BTreeMap;
+
 use heddle_model::queue::{Amount, Capacity, QueuePartitionReport, QueueReport, QueueState};
 use heddle_model::{Counters, Refusal, RefusalKind};
 use rustc_hash::FxHashMap;
@@ -13,7 +15,7 @@ same_variants!(QueueState => messages::QueueState, Running | Draining | Stopped)
 pub fn queue_info(
     request: &messages::QueueRequest,
     queues: &[QueueReport],
-    counters: &Counters,
+    counters: &BTreeMap<String, Counters>,
     applications: impl FnOnce(&QueueReport) -> Vec<messages::ApplicationReport>,
 ) -> Result<messages::QueueResponse, Refusal> {
     let name = request.queue();
@@ -28,20 +30,19 @@ pub fn queue_info(
     };
     let by_path = queues.iter().map(|queue| (queue.path.as_str(), queue)).collect();
     let depth = if request.recursive() { usize::MAX } else { 1 };
-    let mut info = describe(queue, &by_path, if request.include_children() { depth } else { 0 });
+    let mut info = describe(queue, &by_path, counters, if request.include_children() { depth } else { 0 });
     if request.include_applications() {
         info.applications = applications(queue);
-    }
-    if let Some(statistics) = info.statistics.as_mut().filter(|_| !queue.path.contains('.')) {
-        statistics.applications_submitted = Some(signed(counters.applications_submitted));
-        statistics.applications_completed = Some(signed(counters.applications_finished));
-        statistics.applications_killed = Some(signed(counters.applications_killed));
-        statistics.applications_failed = Some(signed(counters.applications_failed));
     }
     Ok(messages::QueueResponse { queue: Some(info) })
 }
 
-fn describe(queue: &QueueReport, by_path: &FxHashMap<&str, &QueueReport>, depth: usize) -> messages::QueueInfo {
+fn describe(
+    queue: &QueueReport,
+    by_path: &FxHashMap<&str, &QueueReport>,
+    counters: &BTreeMap<String, Counters>,
+    depth: usize,
+) -> messages::QueueInfo {
     let main = &queue.default_partition;
     let children = queue.children.iter().filter(|_| depth > 0).filter_map(|path| by_path.get(path.as_str()));
     let weight = match main.configured_capacity {
@@ -54,11 +55,11 @@ fn describe(queue: &QueueReport, by_path: &FxHashMap<&str, &QueueReport>, depth:
         maximum_capacity: Some(main.maximum_capacity as f32),
         current_capacity: Some(main.used_capacity as f32),
         state: number::<messages::QueueState>(queue.state),
-        children: children.map(|child| describe(child, by_path, depth - 1)).collect(),
+        children: children.map(|child| describe(child, by_path, counters, depth - 1)).collect(),
         applications: Vec::new(),
         accessible_labels: queue.accessible_labels.clone(),
         default_label: Some(queue.default_label.clone()).filter(|label| !label.is_empty()),
-        statistics: Some(statistics(queue)),
+        statistics: Some(statistics(queue, counters.get(&queue.path).copied().unwrap_or_default())),
         preemption_disabled: Some(queue.preemption_disabled),
         partitions: each([main].into_iter().chain(&queue.labelled_partitions)),
         intra_queue_preemption_disabled: Some(queue.intra_queue_preemption_disabled),
@@ -69,12 +70,15 @@ fn describe(queue: &QueueReport, by_path: &FxHashMap<&str, &QueueReport>, depth:
     }
 }
 
-/// Counts of ended applications are kept for the cluster, not for each queue.
-fn statistics(queue: &QueueReport) -> messages::QueueStatistics {
+fn statistics(queue: &QueueReport, counters: Counters) -> messages::QueueStatistics {
     let main = &queue.default_partition;
     let available = main.guaranteed.saturating_sub(&main.used);
     let amount = |amount: u64| Some(signed(amount));
     messages::QueueStatistics {
+        applications_submitted: amount(counters.applications_submitted),
+        applications_completed: amount(counters.applications_finished),
+        applications_killed: amount(counters.applications_killed),
+        applications_failed: amount(counters.applications_failed),
         applications_running: amount(queue.active_applications.into()),
         applications_pending: amount(queue.applications.saturating_sub(queue.active_applications).into()),
         active_users: amount(main.users.iter().filter(|user| user.is_active).count() as u64),
@@ -89,7 +93,6 @@ fn statistics(queue: &QueueReport) -> messages::QueueStatistics {
         allocated_containers: amount(main.containers),
         pending_containers: amount(main.pending_containers),
         reserved_containers: amount(main.reserved_containers),
-        ..Default::default()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use heddle_model::{
     ApplicationRecord, ApplicationReport, ApplicationState, AttemptRecord, AttemptState, ContainerReport, ExitStatus,
-    Links, LogAggregationStatus, MasterKind, NodeReport, NodeState, Resource, Timestamp,
+    Links, LogAggregationStatus, MasterKind, NodeCounts, NodeReport, NodeState, Resource, Timestamp,
 };
 
 use super::client::iso_8601;
@@ -191,19 +191,16 @@ impl From<&NodeReport> for messages::NodeReport {
 
 /// From the state of every node that the manager remembers.
 pub fn cluster_metrics(nodes: impl IntoIterator<Item = NodeState>) -> messages::ClusterMetricsResponse {
-    let mut metrics = messages::ClusterMetrics::default();
-    for state in nodes {
-        *metrics.nodes.get_or_insert(0) += i32::from(state.is_active());
-        let count = match state {
-            NodeState::New | NodeState::Running => &mut metrics.active_nodes,
-            NodeState::Unhealthy => &mut metrics.unhealthy_nodes,
-            NodeState::Decommissioning => &mut metrics.decommissioning_nodes,
-            NodeState::Decommissioned => &mut metrics.decommissioned_nodes,
-            NodeState::Lost => &mut metrics.lost_nodes,
-            NodeState::Rebooted => &mut metrics.rebooted_nodes,
-            NodeState::Shutdown => &mut metrics.shutdown_nodes,
-        };
-        *count.get_or_insert(0) += 1;
-    }
+    let counts = NodeCounts::from_iter(nodes);
+    let metrics = messages::ClusterMetrics {
+        nodes: Some(signed(counts.members)),
+        active_nodes: Some(signed(counts.active)),
+        unhealthy_nodes: Some(signed(counts.unhealthy)),
+        decommissioning_nodes: Some(signed(counts.decommissioning)),
+        decommissioned_nodes: Some(signed(counts.decommissioned)),
+        lost_nodes: Some(signed(counts.lost)),
+        rebooted_nodes: Some(signed(counts.rebooted)),
+        shutdown_nodes: Some(signed(counts.shutdown)),
+    };
     messages::ClusterMetricsResponse { metrics: Some(metrics) }
 }
