@@ -35,7 +35,7 @@ pub(crate) const INDEX: Target = Target {
 };
 
 fn written_logs() -> io::Result<Vec<u8>> {
-    let mut writer = LogWriter::new(Vec::new(), "ada", "*")?;
+    let mut writer = LogWriter::new(Vec::new(), "ada", "*", false)?;
     let id = "container_1_0001_01_000002".parse().expect("an id");
     writer.container(id, |mut container: ContainerWriter<_>| {
         container.file("stdout", 6, &b"hello\n"[..])?;

@@ -12,6 +12,7 @@ mod finding;
 mod folder;
 mod hosts;
 mod kerberos;
+mod logs;
 mod manager;
 mod node;
 mod properties;

@@ -54,6 +54,7 @@ pub fn read(reader: &mut Reader<'_>, manager: &ManagerSettings, types: &Resource
     if let Some(ceiling) = reader.get(RECONNECT_KEY, &settings::format::INTERVAL_MILLISECONDS) {
         node.reconnect_ceiling = ceiling;
     }
+    crate::logs::complete(reader, &mut node.logs);
     node.health.script = node.health.script.map(|script| reader.folder.join(script));
     for service in node.auxiliary_services.extract_if(.., |service| service != BUILT_IN_SERVICE) {
         let message =

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom};
 
 use bytes::{Buf, Bytes};
+use hdfs_native::client::FileStatus;
 use hdfs_native::sync::{Client, ClientBuilder, FileReadStream, FileReader, FileWriter};
 use hdfs_native::{HdfsError, WriteOptions};
 
@@ -48,18 +49,16 @@ pub(crate) fn properties(location: &Location, access: &Access) -> BTreeMap<Strin
 
 impl FileSystem for Hdfs {
     fn status(&self, path: &str) -> io::Result<Status> {
-        let status = self.0.get_file_info(path).map_err(plain)?;
-        Ok(Status {
-            is_folder: status.isdir,
-            length: status.length as u64,
-            modified_ms: status.modification_time.cast_signed(),
-            mode: u32::from(status.permission) & 0o7777,
-        })
+        self.0.get_file_info(path).map(|status| describe(&status)).map_err(plain)
     }
 
     fn list(&self, path: &str) -> io::Result<Vec<String>> {
-        let name = |status: hdfs_native::client::FileStatus| status.path.rsplit('/').next().map(str::to_owned);
-        Ok(self.0.list_status(path, false).map_err(plain)?.into_iter().filter_map(name).collect())
+        Ok(self.entries(path)?.into_iter().map(|(name, _)| name).collect())
+    }
+
+    fn entries(&self, path: &str) -> io::Result<Vec<(String, Status)>> {
+        let named = |status: FileStatus| Some((status.path.rsplit('/').next()?.to_owned(), describe(&status)));
+        Ok(self.0.list_status(path, false).map_err(plain)?.into_iter().filter_map(named).collect())
     }
 
     fn open(&self, path: &str) -> io::Result<Download> {
@@ -90,6 +89,19 @@ impl FileSystem for Hdfs {
 
     fn remove(&self, path: &str) -> io::Result<()> {
         self.0.delete(path, true).map(drop).map_err(plain)
+    }
+
+    fn remove_beneath(&self, root: &str, way: &[&str]) -> io::Result<()> {
+        self.0.delete(&format!("{}/{}", root.trim_end_matches('/'), way.join("/")), false).map(drop).map_err(plain)
+    }
+}
+
+fn describe(status: &FileStatus) -> Status {
+    Status {
+        is_folder: status.isdir,
+        length: status.length as u64,
+        modified_ms: status.modification_time.cast_signed(),
+        mode: u32::from(status.permission) & 0o7777,
     }
 }
 

@@ -62,6 +62,8 @@ pub trait FileSystem {
     fn status(&self, path: &str) -> io::Result<Status>;
     /// The names in a folder, in no particular order.
     fn list(&self, path: &str) -> io::Result<Vec<String>>;
+    /// The same with what each holds, less symbolic links and names that are not text.
+    fn entries(&self, path: &str) -> io::Result<Vec<(String, Status)>>;
     /// Opens a regular file.
     fn open(&self, path: &str) -> io::Result<Download>;
     /// Creates a file with exactly these permission bits, in place of any that is there.
@@ -72,6 +74,8 @@ pub trait FileSystem {
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     /// Removes a file, or a folder with all that it holds.
     fn remove(&self, path: &str) -> io::Result<()>;
+    /// Removes a file or an empty folder, and follows no link on the way to it from `root`.
+    fn remove_beneath(&self, root: &str, way: &[&str]) -> io::Result<()>;
 }
 
 /// Who reaches a remote file system, and how.

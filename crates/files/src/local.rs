@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 
 use crate::{Download, FileSystem, Status, Upload};
 
@@ -23,13 +23,15 @@ pub fn open_local(path: &Path) -> io::Result<File> {
 
 impl FileSystem for Local {
     fn status(&self, path: &str) -> io::Result<Status> {
-        let metadata = fs::metadata(path)?;
-        Ok(Status {
-            is_folder: metadata.is_dir(),
-            length: metadata.len(),
-            modified_ms: metadata.mtime() * 1000 + metadata.mtime_nsec() / 1_000_000,
-            mode: metadata.mode() & 0o7777,
-        })
+        fs::metadata(path).map(|metadata| describe(&metadata))
+    }
+
+    fn entries(&self, path: &str) -> io::Result<Vec<(String, Status)>> {
+        let named = |entry: fs::DirEntry| {
+            let metadata = entry.metadata().ok().filter(|metadata| !metadata.is_symlink())?;
+            Some((entry.file_name().into_string().ok()?, describe(&metadata)))
+        };
+        fs::read_dir(path)?.filter_map(|entry| entry.map(named).transpose()).collect()
     }
 
     fn list(&self, path: &str) -> io::Result<Vec<String>> {
@@ -73,6 +75,26 @@ impl FileSystem for Local {
 
     fn remove(&self, path: &str) -> io::Result<()> {
         if fs::symlink_metadata(path)?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+    }
+
+    fn remove_beneath(&self, root: &str, way: &[&str]) -> io::Result<()> {
+        let (name, parents) = way.split_last().ok_or(ErrorKind::InvalidInput)?;
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let mut folder = rustix::fs::open(root, flags, Mode::empty())?;
+        for parent in parents {
+            folder = rustix::fs::openat(&folder, *parent, flags | OFlags::NOFOLLOW, Mode::empty())?;
+        }
+        let kind = FileType::from_raw_mode(rustix::fs::statat(&folder, *name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode);
+        Ok(rustix::fs::unlinkat(&folder, *name, if kind.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() })?)
+    }
+}
+
+fn describe(metadata: &fs::Metadata) -> Status {
+    Status {
+        is_folder: metadata.is_dir(),
+        length: metadata.len(),
+        modified_ms: metadata.mtime() * 1000 + metadata.mtime_nsec() / 1_000_000,
+        mode: metadata.mode() & 0o7777,
     }
 }
 

@@ -70,6 +70,7 @@ impl Term {
         let writer = storage.start_writer(engine.clone())?;
         tasks.spawn(rolling);
         tasks.spawn(recording);
+        tasks.spawn(crate::retention::expire_logs(settings.node.clone(), engine.own_access(&settings).await));
         tasks.spawn(engine.clone().keep_deadlines());
         tasks.spawn(carry_out(effects, Launcher::new(engine.clone(), keys.clone()), services, tenure.clone()));
 

@@ -29,7 +29,7 @@ pub struct Record {
     user: Arc<str>,
     account: Account,
     view_acl: Option<Acl>,
-    pub aggregation: LogAggregation,
+    aggregation: LogAggregation,
     /// The latest that a container brought.
     pub credentials: Secret,
     pub service_data: BTreeMap<String, Secret>,
@@ -98,6 +98,10 @@ impl Application {
 
     pub fn view_acl(&self) -> Option<Acl> {
         self.record.borrow().view_acl.clone()
+    }
+
+    pub fn log_aggregation(&self) -> LogAggregation {
+        self.record.borrow().aggregation.clone()
     }
 
     pub fn node_key(&self, id: i32) -> Option<Key> {

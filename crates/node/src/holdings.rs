@@ -151,6 +151,7 @@ impl Host {
         let mut holdings = self.holdings.lock();
         let Some(container) = holdings.containers.get(&id).cloned() else { return };
         if let Some(status) = container.exit_status() {
+            self.judge_logs(&container);
             self.spend(&mut holdings, id, status, container.token_expiry());
             holdings.containers.remove(&id);
             container.erase(self);
@@ -187,6 +188,7 @@ impl Host {
     pub fn drop_application(&self, id: ApplicationId) {
         let left: Vec<ContainerId> = self.holdings.lock().containers_of(id).map(|container| container.id).collect();
         left.into_iter().for_each(|container| self.let_go(container));
+        self.forget_unwanted_logs(id);
         let mut holdings = self.holdings.lock();
         holdings.applications.remove(&id);
         self.state.journal.remove(&format!("{}{id}", application::JOURNAL_PREFIX));

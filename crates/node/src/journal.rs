@@ -72,7 +72,10 @@ impl Journal {
 
     /// The values of all keys that start with `prefix`.
     pub fn all<T: DeserializeOwned>(&self, prefix: &str) -> Vec<T> {
-        let keys: Vec<String> = self.0.lock().lines.keys().filter(|key| key.starts_with(prefix)).cloned().collect();
+        let log = self.0.lock();
+        let from_prefix = log.lines.range(prefix.to_owned()..).map(|(key, _)| key);
+        let keys: Vec<String> = from_prefix.take_while(|key| key.starts_with(prefix)).cloned().collect();
+        drop(log);
         keys.iter().filter_map(|key| self.get(key)).collect()
     }
 }

@@ -264,7 +264,6 @@ pub const FOREIGN: &[Group] = &[Group {
             "client.* app.mapreduce.* app.container.* application.classpath timeline-service.* router.* federation.*",
         ),
         (YARN, "sharedcache.* service.* minicluster.* is.minicluster registry.* web-proxy.* log.dir"),
-        (YARN, "log-aggregation.retain-seconds log-aggregation.retain-check-interval-seconds"),
         (MANAGER, "connect.max-wait.ms"),
         (NODE, "remote-app-log-dir-include-older"),
     ],

@@ -22,11 +22,14 @@ pub struct LogEntry<'a> {
 
 /// Where a block starts, and its size as stored.
 #[derive(Clone, Copy)]
-struct Region(u64, u64);
+pub(super) struct Region(pub u64, pub u64);
 
 /// Shows `visit` every log file in `file`, in the order written.
 pub fn read_logs(mut file: impl Read + Seek, mut visit: impl FnMut(LogEntry) -> io::Result<()>) -> io::Result<()> {
     let mut read_all = || {
+        if read_array::<16>(&mut file)? != MAGIC {
+            return super::indexed::read(&mut file, &mut visit);
+        }
         let (codec, regions) = block_index(&mut file)?;
         for region in regions {
             let mut block = open_block(&mut file, &codec, region)?;
@@ -44,7 +47,7 @@ pub fn read_logs(mut file: impl Read + Seek, mut visit: impl FnMut(LogEntry) -> 
 
 fn block_index(file: &mut (impl Read + Seek)) -> io::Result<(Vec<u8>, Vec<Region>)> {
     let trailer_bytes = (8 + VERSION.len() + MAGIC.len()) as u64;
-    let not_a_tfile = || damaged("it does not end as a TFile does (the IFile format is not supported)");
+    let not_a_tfile = || damaged("it does not end as a TFile does");
     let trailer_start = file.seek(SeekFrom::End(0))?.checked_sub(trailer_bytes).ok_or_else(not_a_tfile)?;
     file.seek(SeekFrom::Start(trailer_start))?;
     let directory_start = u64::from_be_bytes(read_array(file)?);
@@ -73,7 +76,7 @@ fn read_region(from: &mut impl Read) -> io::Result<Region> {
     read_count(from).map(|_| region)
 }
 
-fn open_block<'a>(
+pub(super) fn open_block<'a>(
     file: &'a mut (impl Read + Seek),
     codec: &[u8],
     region: Region,
@@ -86,7 +89,8 @@ fn open_block<'a>(
         // Despite the name, Hadoop writes zlib's framing.
         b"gz" => Box::new(ZlibDecoder::new(stored)),
         _ => {
-            let why = format!("its compression, \"{}\", is not supported", codec.escape_ascii());
+            let why =
+                format!("its compression, \"{}\", is not supported; `yarn logs` may read it", codec.escape_ascii());
             return Err(io::Error::new(ErrorKind::Unsupported, why));
         }
     };
@@ -100,14 +104,18 @@ fn read_record(block: &mut impl Read, visit: &mut impl FnMut(LogEntry) -> io::Re
     while !value.fill_buf()?.is_empty() {
         let name = read_java_text(&mut value)?;
         let length = read_java_text(&mut value)?.parse().map_err(|_| damaged("a file's length is not a number"))?;
-        let mut content = (&mut value).take(length);
-        visit(LogEntry { container, name, length, content: &mut content })?;
-        io::copy(&mut content, &mut io::sink())?;
-        if content.limit() > 0 {
-            return Err(ErrorKind::UnexpectedEof.into());
-        }
+        show_whole(LogEntry { container, name, length, content: &mut value }, visit)?;
     }
     Ok(())
+}
+
+/// Shows `visit` exactly the entry's length of its content. It is an error if there is less.
+pub(super) fn show_whole(entry: LogEntry, visit: &mut impl FnMut(LogEntry) -> io::Result<()>) -> io::Result<()> {
+    let LogEntry { container, name, length, content } = entry;
+    let mut content = content.take(length);
+    visit(LogEntry { container, name, length, content: &mut content })?;
+    io::copy(&mut content, &mut io::sink())?;
+    if content.limit() > 0 { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
 }
 
 /// A record's value, which is stored in chunks.

@@ -1,15 +1,17 @@
 use std::io::{self, Cursor};
 
+use heddle_model::NodeId;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::encoding::{put_number, read_number};
 use super::*;
+use crate::Location;
 
 type Files = Vec<(String, Vec<u8>)>;
 
-fn written(files: &Files) -> Vec<u8> {
-    let mut writer = LogWriter::new(Vec::new(), "ada", "*").unwrap();
+fn written(files: &Files, is_compressed: bool) -> Vec<u8> {
+    let mut writer = LogWriter::new(Vec::new(), "ada", "*", is_compressed).unwrap();
     let id = "container_1_0001_01_000002".parse().unwrap();
     let add_all = |mut container: ContainerWriter<_>| {
         files.iter().try_for_each(|(name, content)| container.file(name, content.len() as u64, content.as_slice()))
@@ -32,7 +34,7 @@ fn read(bytes: &[u8]) -> io::Result<Files> {
 #[test]
 fn the_layout_is_hadoops() {
     let application = "application_17_10003".parse().unwrap();
-    let [.., folder] = folders(&Location::parse("/tmp/logs/", ""), "logs", "ada", application);
+    let [.., folder] = folders(&Location::parse("/tmp/logs/", ""), "logs-tfile", "ada", application);
     assert_eq!(folder.path, "/tmp/logs/ada/bucket-logs-tfile/0003/application_17_10003");
     assert_eq!(file_name(&NodeId::new("worker", 45454)), "worker_45454");
 }
@@ -40,7 +42,17 @@ fn the_layout_is_hadoops() {
 #[test]
 fn a_file_of_several_chunks_comes_back_whole() {
     let files = vec![("large".to_owned(), b"0123456".repeat(400_000))];
-    assert!(read(&written(&files)).unwrap() == files);
+    let [plain, compressed] = [false, true].map(|is_compressed| written(&files, is_compressed));
+    assert!(read(&plain).unwrap() == files && read(&compressed).unwrap() == files);
+    assert!(compressed.len() < plain.len() / 10);
+}
+
+#[test]
+fn an_unknown_compression_is_named() {
+    let mut bytes = written(&Vec::new(), true);
+    let codec = bytes.windows(3).rposition(|window| window == b"\x02gz").unwrap();
+    bytes[codec + 1] = b'l';
+    assert!(read(&bytes).unwrap_err().to_string().contains("its compression, \"lz\", is not supported"));
 }
 
 proptest! {
@@ -60,8 +72,9 @@ proptest! {
         files in prop::collection::vec((".{0,8}", prop::collection::vec(any::<u8>(), 0..200)), 0..4),
         place: prop::sample::Index,
         byte: u8,
+        is_compressed: bool,
     ) {
-        let mut bytes = written(&files);
+        let mut bytes = written(&files, is_compressed);
         prop_assert_eq!(read(&bytes).unwrap(), files);
         let place = place.index(bytes.len());
         prop_assert!(read(&bytes[..place]).unwrap_err().to_string().contains("damaged"));

@@ -1,25 +1,33 @@
-//! Writing an aggregated log, uncompressed and in one pass. Each record has a block of its own.
+//! Writing an aggregated log, in one pass. Each record has a block of its own.
 
 use std::io::{self, Read, Write};
 
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
 use heddle_model::ContainerId;
 
 use super::encoding::{java_text, put_number, put_sized};
 use super::{BLOCK_INDEX, MAGIC, VERSION};
 
-const CODEC: &[u8] = b"none";
+const PLAIN: &[u8] = b"none";
+const ZLIB: &[u8] = b"gz";
 const CHUNK_BYTES: usize = 1 << 20;
 
 struct Block {
     key: Vec<u8>,
     start: u64,
     end: u64,
+    plain_bytes: u64,
 }
 
 pub struct LogWriter<W> {
     out: W,
     position: u64,
     blocks: Vec<Block>,
+    /// Holds back part of the current record, if records are compressed.
+    encoder: Option<ZlibEncoder<Vec<u8>>>,
+    /// The size of the current record, before any compression.
+    plain_bytes: u64,
 }
 
 /// Takes one container's files.
@@ -27,9 +35,10 @@ pub struct ContainerWriter<'a, W>(&'a mut LogWriter<W>);
 
 impl<W: Write> LogWriter<W> {
     /// `view_acl` is who besides `owner` may read the logs through a history server, as a Hadoop access list.
-    pub fn new(out: W, owner: &str, view_acl: &str) -> io::Result<Self> {
-        let mut writer = Self { out, position: 0, blocks: Vec::new() };
-        writer.put(&MAGIC)?;
+    pub fn new(out: W, owner: &str, view_acl: &str, is_compressed: bool) -> io::Result<Self> {
+        let encoder = is_compressed.then(|| ZlibEncoder::new(Vec::new(), Compression::new(3)));
+        let mut writer = Self { out, position: 0, blocks: Vec::new(), encoder, plain_bytes: 0 };
+        writer.store(&MAGIC)?;
         let acls = [java_text("VIEW_APP")?, java_text(view_acl)?].concat();
         let header = [
             ("VERSION", 1_i32.to_be_bytes().to_vec()),
@@ -58,13 +67,13 @@ impl<W: Write> LogWriter<W> {
 
         let (mut keys, mut regions) = (Vec::new(), Vec::new());
         put_sized(&mut keys, &sized(&self.blocks[0].key));
-        put_sized(&mut regions, CODEC);
+        put_sized(&mut regions, if self.encoder.is_some() { ZLIB } else { PLAIN });
         put_number(&mut regions, self.blocks.len() as i64);
         for block in &self.blocks {
             let mut entry = sized(&block.key);
             put_number(&mut entry, 1);
             put_sized(&mut keys, &entry);
-            put_region(&mut regions, block.start, block.end);
+            put_region(&mut regions, block.start, block.end - block.start, block.plain_bytes);
         }
 
         let named = [(BLOCK_INDEX, regions), ("data:TFile.index", keys), ("data:TFile.meta", meta)];
@@ -72,11 +81,11 @@ impl<W: Write> LogWriter<W> {
         put_number(&mut directory, named.len() as i64);
         for (name, content) in named {
             put_sized(&mut directory, name.as_bytes());
-            put_sized(&mut directory, CODEC);
-            put_region(&mut directory, self.position, self.position + content.len() as u64);
-            self.put(&content)?;
+            put_sized(&mut directory, PLAIN);
+            put_region(&mut directory, self.position, content.len() as u64, content.len() as u64);
+            self.store(&content)?;
         }
-        self.put(&[&directory[..], &self.position.to_be_bytes(), &VERSION, &MAGIC].concat())?;
+        self.store(&[&directory[..], &self.position.to_be_bytes(), &VERSION, &MAGIC].concat())?;
         Ok(self.out)
     }
 
@@ -86,7 +95,11 @@ impl<W: Write> LogWriter<W> {
         put_value(self)?;
         // The last chunk, which alone has a length that is not negative.
         self.put(&[0])?;
-        self.blocks.push(Block { key, start, end: self.position });
+        if let Some(encoder) = &mut self.encoder {
+            let rest = encoder.reset(Vec::new())?;
+            self.store(&rest)?;
+        }
+        self.blocks.push(Block { key, start, end: self.position, plain_bytes: std::mem::take(&mut self.plain_bytes) });
         Ok(())
     }
 
@@ -97,7 +110,16 @@ impl<W: Write> LogWriter<W> {
         self.put(bytes)
     }
 
+    /// Adds to the current record.
     fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.plain_bytes += bytes.len() as u64;
+        let Some(encoder) = &mut self.encoder else { return self.store(bytes) };
+        encoder.write_all(bytes)?;
+        let ready = std::mem::take(encoder.get_mut());
+        self.store(&ready)
+    }
+
+    fn store(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.position += bytes.len() as u64;
         self.out.write_all(bytes)
     }
@@ -125,7 +147,6 @@ fn sized(bytes: &[u8]) -> Vec<u8> {
     out
 }
 
-/// Its start, its size as stored, and its size when decompressed.
-fn put_region(out: &mut Vec<u8>, start: u64, end: u64) {
-    [start, end - start, end - start].into_iter().for_each(|number| put_number(out, number as i64));
+fn put_region(out: &mut Vec<u8>, start: u64, stored_bytes: u64, plain_bytes: u64) {
+    [start, stored_bytes, plain_bytes].into_iter().for_each(|number| put_number(out, number as i64));
 }

@@ -1,6 +1,6 @@
 //! Logs that nodes, Heddle's or stock ones, have moved to a shared file system. They are read with this user's rights.
 
-use std::io::{self, ErrorKind};
+use std::io;
 
 use anyhow::{Context, Result};
 use heddle_files::aggregated::{self, LogEntry};
@@ -8,7 +8,7 @@ use heddle_files::{Access, FileSystem, Location};
 use heddle_model::ApplicationId;
 use heddle_model::settings::NodeSettings;
 
-/// One application's aggregated files.
+/// One application's aggregated files beneath one root.
 pub struct Aggregated {
     files: Box<dyn FileSystem>,
     /// One or more from each node.
@@ -16,25 +16,16 @@ pub struct Aggregated {
 }
 
 impl Aggregated {
-    pub fn find(settings: &NodeSettings, reader: &str, owner: &str, application: ApplicationId) -> Result<Self> {
-        let root = Location::parse(&settings.logs.remote_folder, &settings.default_file_system);
+    /// Looks beneath each root that the site has.
+    pub fn find(settings: &NodeSettings, reader: &str, owner: &str, application: ApplicationId) -> Vec<Result<Self>> {
         let access =
             Access { user: reader.to_owned(), properties: settings.file_system_properties.clone(), login: None };
-        let files = heddle_files::connect(&root, &access).with_context(|| format!("cannot reach {root}"))?;
-        let suffix = &settings.logs.remote_suffix;
-        let [.., folder] = aggregated::folders(&root, suffix, owner, application);
-        let mut locations = Vec::new();
-        for folder in [aggregated::older_folder(&root, suffix, owner, application), folder] {
-            let names = match files.list(&folder.path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                names => names.with_context(|| format!("cannot list {folder}"))?,
-            };
-            // Hadoop keeps checksums beside local files, under names that start with a dot.
-            let is_whole_log = |name: &&String| !name.starts_with('.') && !name.ends_with(aggregated::UNFINISHED);
-            locations.extend(names.iter().filter(is_whole_log).map(|name| folder.join(name)));
-        }
-        locations.sort();
-        Ok(Self { files, locations })
+        let beneath = |root: Location| {
+            let files = heddle_files::connect(&root, &access).with_context(|| format!("cannot reach {root}"))?;
+            Ok(Self { locations: aggregated::find(&*files, &root, owner, application)?, files })
+        };
+        let (own, others) = aggregated::roots(settings);
+        [own].into_iter().chain(others).map(beneath).collect()
     }
 
     pub fn read(&self, location: &Location, visit: impl FnMut(LogEntry) -> io::Result<()>) -> Result<()> {

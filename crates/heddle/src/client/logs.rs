@@ -14,9 +14,9 @@ use heddle_model::settings::NodeSettings;
 use heddle_model::{ApplicationId, ContainerId};
 
 use super::aggregated::Aggregated;
-use super::find;
 use super::lines::{Stream, copy_lines};
 use super::terminal::{is_closed_pipe, plain};
+use super::{find, stock_logs};
 
 /// How often a follower looks for new containers and files. Their content arrives as it is written.
 const DISCOVERY_INTERVAL: Duration = Duration::from_millis(500);
@@ -50,6 +50,7 @@ struct File {
     container: ContainerId,
     name: String,
     node: String,
+    is_on_stock_node: bool,
 }
 
 /// What one look at the nodes found.
@@ -82,7 +83,7 @@ impl Logs {
             self.follow(manager, survey, is_one_file)?
         } else {
             let aggregated = is_aggregated.then(|| Aggregated::find(settings, reader, &first.owner, application));
-            self.print(manager, first, aggregated, container)?
+            self.print(manager, first, aggregated.unwrap_or_default(), container)?
         };
         ensure!(failures.is_empty(), "some logs are missing:\n{}", Vec::from_iter(failures).join("\n"));
         Ok(())
@@ -93,15 +94,23 @@ impl Logs {
         let mut survey =
             Survey { files: Vec::new(), failures: Vec::new(), has_ended: places.state.is_final(), owner: places.user };
         let path = &format!("/ws/v1/node/apps/{application}/logs");
+        let list = |node: Client| match node.get::<LogsReply>(path) {
+            Err(error) if error.is_not_found() || matches!(error, ClientError::Unexpected { .. }) => {
+                let reply = stock_logs::list(&node, application, container)?;
+                // It may be one of Heddle's after all, which has only now got the application.
+                Ok(node.get(path).map_or((reply, true), |reply| (reply, false)))
+            }
+            reply => reply.map(|reply| (reply, false)),
+        };
         for nodes in places.nodes.chunks(NODES_ASKED_AT_ONCE) {
             let replies: Vec<_> = std::thread::scope(|scope| {
-                let ask = |node: Client| scope.spawn(move || node.get::<LogsReply>(path));
+                let ask = |node: Client| scope.spawn(move || list(node));
                 let calls: Vec<_> = nodes.iter().map(|node| ask(manager.node(node))).collect();
                 calls.into_iter().map(|call| call.join().expect("a call does not panic")).collect()
             });
             for (node, reply) in nodes.iter().zip(replies) {
                 match reply {
-                    Ok(reply) => survey.files.extend(self.wanted(reply, node, container)),
+                    Ok((reply, is_stock)) => survey.files.extend(self.wanted(reply, node, is_stock, container)),
                     Err(error) if error.is_not_found() => {}
                     Err(error) => survey.failures.push(error.to_string()),
                 }
@@ -111,12 +120,13 @@ impl Logs {
         Ok(survey)
     }
 
-    fn wanted(&self, reply: LogsReply, node: &str, only: Option<ContainerId>) -> Vec<File> {
+    fn wanted(&self, reply: LogsReply, node: &str, is_on_stock_node: bool, only: Option<ContainerId>) -> Vec<File> {
         let mut files = Vec::new();
         for logs in reply.containers.into_iter().filter(|logs| only.is_none_or(|id| id == logs.container_id)) {
             for file in logs.files {
                 if self.wants(&file.file_name, file.file_size == "0") {
-                    files.push(File { container: logs.container_id, name: file.file_name, node: node.to_owned() });
+                    let (container, name) = (logs.container_id, file.file_name);
+                    files.push(File { container, name, node: node.to_owned(), is_on_stock_node });
                 }
             }
         }
@@ -137,22 +147,16 @@ impl Logs {
         &self,
         manager: &Client,
         survey: Survey,
-        aggregated: Option<Result<Aggregated>>,
+        aggregated: Vec<Result<Aggregated>>,
         only: Option<ContainerId>,
     ) -> Result<BTreeSet<String>> {
         let mut failures = BTreeSet::from_iter(survey.failures);
         let mut printed = Headings { shown: BTreeSet::new(), is_one_file: only.is_some() && self.file.len() == 1 };
-        match aggregated {
-            Some(Ok(aggregated)) => {
-                for location in &aggregated.locations {
-                    note(
-                        &mut failures,
-                        aggregated.read(location, |entry| self.print_entry(entry, only, &mut printed)),
-                    )?;
-                }
+        for found in aggregated {
+            let Ok(found) = found.map_err(|error| failures.insert(format!("{error:#}"))) else { continue };
+            for location in &found.locations {
+                note(&mut failures, found.read(location, |entry| self.print_entry(entry, only, &mut printed)))?;
             }
-            Some(Err(error)) => note(&mut failures, Err(error))?,
-            None => {}
         }
         for file in &survey.files {
             // A node keeps its own copy for a while after the upload.
@@ -244,8 +248,16 @@ impl Headings {
 
 impl File {
     fn copy(&self, manager: &Client, query: RawLogQuery, prefix: &str) -> Result<()> {
-        let copy =
-            || Ok(copy_lines(manager.node(&self.node).log(self.container, &self.name, query)?, prefix, Stream::Out)?);
+        let node = manager.node(&self.node);
+        let copy = || {
+            if !self.is_on_stock_node {
+                return Ok(copy_lines(node.log(self.container, &self.name, query)?, prefix, Stream::Out)?);
+            }
+            let tail = Some(-query.offset).filter(|tail| *tail > 0);
+            copy_lines(stock_logs::read(&node, self.container, &self.name, tail)?, prefix, Stream::Out)?;
+            ensure!(!query.follow, "it is on a stock node, which cannot be followed; only what it held was printed");
+            Ok(())
+        };
         Result::<()>::with_context(copy(), || format!("{} of {}", self.name, self.container))
     }
 }

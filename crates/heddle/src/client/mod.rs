@@ -8,6 +8,7 @@ pub mod lines;
 mod logs;
 mod nodes;
 mod queues;
+mod stock_logs;
 pub mod terminal;
 mod top;
 

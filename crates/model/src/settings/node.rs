@@ -248,6 +248,12 @@ settings! {
     }
 }
 
+const COMPRESSION: Format<bool> = Format::new("none, gz or lzo", |text| match text.trim() {
+    "none" => Some(false),
+    "gz" | "lzo" => Some(true),
+    _ => None,
+});
+
 settings! {
     /// Containers' logs.
     pub struct LogSettings {
@@ -270,7 +276,30 @@ settings! {
             SECONDS_OR_FOREVER("yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds", "-1"),
         /// The folder that they are moved to.
         remote_folder: String = TEXT("yarn.nodemanager.remote-app-log-dir", "/tmp/logs"),
-        /// The name of each user's folder in it.
+        /// The middle of the name of each user's folder in it, `bucket-SUFFIX-tfile`.
         remote_suffix: String = TEXT("yarn.nodemanager.remote-app-log-dir-suffix", "logs"),
+        /// The formats that readers try. Each may have its own `yarn.log-aggregation.NAME.remote-app-log-dir`, and
+        /// `-suffix`. Nodes write TFile.
+        formats: Vec<String> = NAMES("yarn.log-aggregation.file-formats", "TFile"),
+        /// Whether aggregated logs are compressed. It is with `gz` that they are, even if this says `lzo`.
+        is_compressed: bool = COMPRESSION("yarn.nodemanager.log-aggregation.compression-type", "none"),
+        /// Which of Hadoop's classes chooses the containers whose logs are moved, unless the application names one.
+        policy_class: String = TEXT(
+            "yarn.nodemanager.log-aggregation.policy.class",
+            "org.apache.hadoop.yarn.server.nodemanager.containermanager.logaggregation.AllContainerLogAggregationPolicy"
+        ),
+        /// The parameters of the class that samples, such as `SR:0.2,MIN:20`.
+        policy_parameters: String = TEXT("yarn.nodemanager.log-aggregation.policy.parameters", ""),
+        /// How long aggregated logs are kept. The manager deletes older ones.
+        aggregated_retention: Option<Duration> = SECONDS_OR_FOREVER("yarn.log-aggregation.retain-seconds", "-1"),
+        /// How often it looks for them. At -1 or 0, ten times within the retention.
+        retention_check_interval: Option<Duration> =
+            SECONDS_OR_FOREVER("yarn.log-aggregation.retain-check-interval-seconds", "-1"),
+    }
+    derived {
+        /// What follows `bucket-` in the name of each user's folder.
+        format_suffix: String = "logs-tfile".to_owned(),
+        /// Where stock nodes put the other formats, if not in `remote_folder`.
+        other_remote_folders: Vec<String> = Vec::new(),
     }
 }

@@ -2,12 +2,12 @@
 //!
 //! Local logs are removed only after their upload is confirmed. One that fails is tried again, for as long as it takes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
-use heddle_files::{Location, aggregated};
-use heddle_model::{ApplicationId, LogAggregationReport, LogAggregationStatus};
+use heddle_files::aggregated;
+use heddle_model::{ApplicationId, LogAggregationReport, LogAggregationStatus, LogPolicy};
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 
@@ -76,18 +76,12 @@ impl Host {
     }
 
     async fn upload(&self, application: &Application, is_rolling: bool) -> io::Result<()> {
-        let record = application.record();
-        if record
-            .aggregation
-            .policy_class
-            .as_deref()
-            .is_some_and(|class| class.ends_with(".NoneContainerLogAggregationPolicy"))
-        {
+        if self.log_policy(application) == LogPolicy::None {
             return Ok(());
         }
         let _turn = self.aggregator.turns.acquire().await;
         let settings = &self.settings.logs;
-        let root = Location::parse(&settings.remote_folder, &self.settings.default_file_system);
+        let (root, _) = aggregated::roots(&self.settings);
         let make_root = async || self.work_as_daemon(Job::CreateLogRoot(root.clone())).await;
         if let Err(error) = self.aggregator.root_made.get_or_try_init(make_root).await {
             tracing::debug!("cannot create {root}, which an upload may not need: {error}");
@@ -95,10 +89,12 @@ impl Host {
         let mut upload = Upload {
             application: application.id,
             root,
-            suffix: settings.remote_suffix.clone(),
+            suffix: settings.format_suffix.clone(),
             file_name: aggregated::file_name(&self.id),
             view_acl: application.view_acl().unwrap_or_default().to_string(),
-            patterns: record.aggregation,
+            is_compressed: settings.is_compressed,
+            patterns: application.log_aggregation(),
+            unwanted: BTreeSet::new(),
             rolling: None,
             local_folders: application.log_folders(self),
         };
@@ -109,6 +105,8 @@ impl Host {
             upload.rolling = Some(found.into_iter().map(|(id, _)| id).filter(has_ended).collect());
             upload.file_name += &format!("_{}", crate::now().0);
         }
+        // Asked last, so that it is final for every container that counts as ended.
+        upload.unwanted = self.unwanted_logs(application);
         self.work_for(application, &application.account, Job::Upload(Box::new(upload)), &self.stopping).await.map(drop)
     }
 

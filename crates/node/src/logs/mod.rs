@@ -3,6 +3,7 @@
 pub mod aggregate;
 pub mod cap;
 pub mod changes;
+mod policy;
 pub mod upload;
 
 use std::fs::{self, File};

@@ -24,7 +24,10 @@ pub struct Upload {
     pub suffix: String,
     pub file_name: String,
     pub view_acl: String,
+    pub is_compressed: bool,
     pub patterns: LogAggregation,
+    /// The containers whose logs the application's policy leaves out.
+    pub unwanted: BTreeSet<ContainerId>,
     /// In a rolling upload, the containers that have ended. Of the others, only files that have been rolled are taken.
     /// What such an upload takes it also deletes, once it is safely stored.
     pub rolling: Option<BTreeSet<ContainerId>>,
@@ -70,7 +73,8 @@ impl Upload {
         let target = folder.join(&self.file_name);
         let draft = format!("{}{}", target.path, aggregated::UNFINISHED);
         let store = || {
-            let mut writer = LogWriter::new(files.create(&draft, 0o640)?, &access.user, &self.view_acl)?;
+            let mut writer =
+                LogWriter::new(files.create(&draft, 0o640)?, &access.user, &self.view_acl, self.is_compressed)?;
             for (id, paths) in &chosen {
                 writer.container(*id, |mut container| {
                     paths.iter().try_for_each(|path| add(&mut container, account, path).cannot("upload", path))
@@ -94,9 +98,14 @@ impl Upload {
         let rolled = Filter::new(rolled_include.as_deref(), rolled_exclude.as_deref(), None);
         let mut chosen = Vec::new();
         for (id, folder) in container_folders(self.application, &self.local_folders)? {
-            let has_ended = self.rolling.as_ref().is_none_or(|ended| ended.contains(&id));
-            let filter = if has_ended { &at_end } else { &rolled };
-            let names = list(account, &folder)?.into_iter().filter(|file| filter.takes(&file.name));
+            if self.unwanted.contains(&id) {
+                continue;
+            }
+            let takes = |name: &str| match &self.rolling {
+                Some(ended) => rolled.takes(name) || ended.contains(&id) && at_end.takes(name),
+                None => at_end.takes(name),
+            };
+            let names = list(account, &folder)?.into_iter().filter(|file| takes(&file.name));
             let paths: Vec<PathBuf> = names.map(|file| folder.join(file.name)).collect();
             chosen.extend((!paths.is_empty()).then_some((id, paths)));
         }
