@@ -15,6 +15,8 @@ pub enum Effect {
     Launch(Box<Launch>),
     /// Ask a Heddle node to heartbeat now, as there are orders for it.
     Nudge(NodeId),
+    /// Log that a node has been silent for too long, and which containers are given up with it.
+    Lost(NodeId, Vec<ContainerId>),
     Service(ServiceEffect),
 }
 

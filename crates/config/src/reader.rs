@@ -34,7 +34,8 @@ impl Reader<'_> {
     /// The expanded, untrimmed value that a file gives `name`. One that cannot be meant is refused and is `None`.
     pub fn text(&mut self, name: &str) -> Option<String> {
         let entry = self.properties.entry(name)?;
-        self.used.insert(entry.name.clone());
+        // One manager's own key overrides the common one, which is no mistake.
+        self.used.extend([entry.name.clone(), name.to_owned()]);
         let (text, written_name) = (self.checked_text(entry), entry.name.clone());
         if text.is_err() && self.properties.defaults.contains_key(name) {
             self.properties.refused.insert(written_name);

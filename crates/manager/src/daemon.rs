@@ -49,8 +49,8 @@ pub struct Manager {
 
 enum Duty {
     Alone(Workers),
-    /// The task that takes part in elections.
-    Shared(JoinHandle<()>),
+    /// The task that takes part in elections, and what stops it.
+    Shared(JoinHandle<()>, CancellationToken),
 }
 
 struct Listeners {
@@ -76,7 +76,8 @@ impl Manager {
             let office = Arc::new(Office::new(gate, Some(seat)));
             let succession =
                 Succession { office: office.clone(), election, settings: settings.clone(), loader: loader.clone() };
-            (office, Duty::Shared(tokio::spawn(succession.run(stop.clone()))))
+            let resign = CancellationToken::new();
+            (office, Duty::Shared(tokio::spawn(succession.run(resign.clone())), resign))
         } else {
             let workers = Term::begin(&gate, settings.clone(), SqliteStore::open(state)?, Tenure::default()).await?;
             let office = Arc::new(Office::new(gate, None));
@@ -102,6 +103,7 @@ impl Manager {
 
     /// Closes the ports and stores what is pending. Containers run on, for the next manager to take over.
     pub async fn shutdown(self) {
+        // The term ends before the ports close, or it would end the runs whose clients seem to have left.
         let close_ports = futures_util::future::join_all(self.servers.into_iter().map(Server::shutdown));
         match self.duty {
             Duty::Alone(workers) => {
@@ -110,12 +112,12 @@ impl Manager {
                 close_ports.await;
                 workers.finish().await;
             }
-            // The lead goes first, so that a standby holds the callers who find these ports closed.
-            Duty::Shared(succession) => {
-                self.stop.cancel();
+            Duty::Shared(succession, resign) => {
+                resign.cancel();
                 if let Err(cause) = succession.await {
                     error!(%cause, "the election had failed");
                 }
+                self.stop.cancel();
                 close_ports.await;
             }
         }

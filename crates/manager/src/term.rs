@@ -11,7 +11,7 @@ use heddle_store::Store;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::DropGuard;
-use tracing::error;
+use tracing::{error, warn};
 
 use crate::daemon::StartError;
 use crate::engine::Engine;
@@ -54,7 +54,7 @@ impl Term {
     ) -> Result<Workers, StartError> {
         let (stop, of_manager) = (tenure.stop().clone().drop_guard(), settings.manager.clone());
         let recover = move || {
-            let (storage, life, records) = Storage::open(store)?;
+            let (storage, life, records) = Storage::open(store, of_manager.fail_fast)?;
             let cluster = Cluster::new(of_manager, life.epoch, life.started_at, records)?;
             Ok::<_, StartError>((storage, life, cluster))
         };
@@ -121,6 +121,10 @@ async fn carry_out(
         match effect {
             Effect::Launch(launch) => drop(launches.spawn(tenure.during(launcher.clone().launch(launch)))),
             Effect::Service(effect) => services.perform(effect),
+            Effect::Lost(node, containers) => {
+                let containers = containers.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+                warn!(%node, containers, "a node is lost");
+            }
             Effect::Nudge(_) => unreachable!("the engine nudges by itself"),
         }
     }

@@ -87,6 +87,7 @@ impl Host {
         grant: Grant,
         token_expiry: Timestamp,
         spec: LaunchSpec,
+        is_registration_current: impl Fn() -> bool,
     ) -> Result<(), Refusal> {
         let id = grant.id;
         let refuse = |why: String| RefusalKind::Invalid.because(format!("{id} cannot start on {}: {why}", self.id));
@@ -101,6 +102,10 @@ impl Host {
         let mut holdings = self.holdings.lock();
         if holdings.containers.contains_key(&id) {
             return Ok(());
+        }
+        // A new manager that has been told that the container is not here may already be replacing it.
+        if !is_registration_current() {
+            return Err(RefusalKind::NodeNotReady.because(format!("{} is registering again", self.id)));
         }
         if holdings.is_spent(id) {
             return Err(refuse("it has already run here, or the manager has taken it back".to_owned()));

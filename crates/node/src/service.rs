@@ -162,9 +162,10 @@ impl ContainerService {
         token: &Token,
         launch: Option<messages::LaunchContext>,
     ) -> Result<(), Refusal> {
+        let is_current = self.tracker.registration();
         let ContainerPermit { grant, owner, expires_at, .. } = self.verify(master, token)?;
         let application = grant.id.application();
-        self.host.admit(owner, grant, expires_at, required(launch, "launch context")?).await?;
+        self.host.admit(owner, grant, expires_at, required(launch, "launch context")?, is_current).await?;
         if let Some(application) = self.host.application(application) {
             disk::warn_on_failure(application.remember_node_key(&self.host, master.identity.attempt, &master.key));
         }

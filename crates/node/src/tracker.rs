@@ -77,6 +77,13 @@ impl Tracker {
         self.is_registered.subscribe().wait_for(|&is_registered| is_registered).await.ok();
     }
 
+    /// Says later whether the node is still under the registration that it has now.
+    pub fn registration(&self) -> impl Fn() -> bool + use<> {
+        let mut changes = self.is_registered.subscribe();
+        let was_registered = *changes.borrow_and_update();
+        move || was_registered && matches!(changes.has_changed(), Ok(false))
+    }
+
     pub async fn dismissed(&self) -> String {
         self.ended.cancelled().await;
         self.dismissal.get().cloned().unwrap_or_default()

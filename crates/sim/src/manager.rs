@@ -52,6 +52,7 @@ impl World {
             match effect {
                 Effect::Launch(launch) => self.launch(&launch)?,
                 Effect::Nudge(id) => self.plan(0..3, Event::Nudge(self.node_index(&id))),
+                Effect::Lost(..) => {}
                 Effect::Service(effect) => self.perform_for_service(effect)?,
             }
         }

@@ -12,7 +12,7 @@ use super::NodeKey;
 use super::registration::dismissal;
 use crate::container::Phase;
 use crate::timers::Timer;
-use crate::{Cluster, next_response_id};
+use crate::{Cluster, Effect, next_response_id};
 
 /// A container that is still there this long after it was told to end is worth a note in `why`.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
@@ -180,6 +180,8 @@ impl Cluster {
         if deadline > self.now {
             self.timers.set(Timer::NodeLiveness(key), deadline);
         } else {
+            let node = &self.nodes[key];
+            self.outbox.emit(Effect::Lost(node.id.clone(), node.containers.keys().copied().collect()));
             self.remove_node(key, NodeState::Lost, "Container released on a *lost* node");
         }
     }

@@ -93,6 +93,7 @@ impl Rig {
                     self.launch_specs.insert(launch.grant.id, launch.spec);
                     self.launches.push(launch.grant);
                 }
+                Effect::Lost(..) => {}
                 Effect::Nudge(node) => self.nudges.push(node),
                 Effect::Service(effect) => self.service_effects.push(effect),
             }

@@ -123,7 +123,7 @@ pub const IGNORED: &[Group] = &[
         "state is kept in the state folder (--state), or in ZooKeeper with several managers; YARN's stores are not read",
         &[
             (MANAGER, "store.class zk-* fs.state-store.* leveldb-state-store.* state-store.max-completed-applications"),
-            (MANAGER, "work-preserving-recovery.enabled=true fail-fast=false epoch epoch.range nodestore-rootdir.*"),
+            (MANAGER, "work-preserving-recovery.enabled=true epoch epoch.range nodestore-rootdir.*"),
             (MANAGER, "configuration.file-system-based-store"),
             (NODE, "recovery.dir recovery.supervised=true recovery.compaction-interval-secs"),
             (YARN, "fail-fast=false scheduler.configuration.*"),

@@ -27,11 +27,13 @@ fn pair(more: &[(&str, &str)]) -> Folder {
 fn yarns_keys_give_the_managers_and_a_login_closes_the_znodes() {
     let more = [
         ("yarn.resourcemanager.ha.id", "two"),
+        ("yarn.resourcemanager.webapp.address", "127.0.0.1:81"),
+        ("yarn.resourcemanager.webapp.address.one", "127.0.0.1:82"),
         ("hadoop.zk.timeout-ms", "5000"),
         ("yarn.resourcemanager.zk-timeout-ms", "7000"),
         ("hadoop.zk.auth", "@login"),
     ];
-    let settings = pair(&more).file("login", "digest:heddle:swordfish\r\n").settings();
+    let settings = pair(&more).file("login", "digest:heddle:swordfish\r\n").finds(&[]);
     assert_eq!(settings.node.managers, [Address::loopback(8031), Address { host: "127.0.0.2".into(), port: 25 }]);
     assert_eq!(settings.manager.web_address.port, 80);
     assert!(!settings.node.file_system_properties.contains_key("hadoop.zk.auth"));

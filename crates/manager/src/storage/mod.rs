@@ -35,8 +35,11 @@ pub(crate) struct Life {
 pub(crate) struct Storage(Arc<Mutex<dyn Store>>);
 
 impl Storage {
-    /// Reads everything, and stores the start of a new run. A damaged record is named and set aside.
-    pub(crate) fn open(mut store: impl Store + 'static) -> Result<(Self, Life, Vec<Record>), StoreError> {
+    /// Reads everything, and stores the start of a new run. A damaged record is named, and is set aside unless `fail_fast`.
+    pub(crate) fn open(
+        mut store: impl Store + 'static,
+        fail_fast: bool,
+    ) -> Result<(Self, Life, Vec<Record>), StoreError> {
         let (mut earlier, mut records) = (None::<Life>, Vec::new());
         for (key, bytes) in store.load()? {
             let read = match key.as_str() {
@@ -44,6 +47,11 @@ impl Storage {
                 _ => serde_json::from_slice(&bytes).map(|record| records.push(record)),
             };
             if let Err(problem) = read {
+                if fail_fast {
+                    return Err(StoreError::Damaged(format!(
+                        "yarn.resourcemanager.fail-fast is true, and the record {key}"
+                    )));
+                }
                 // Serde's own message may quote the record, which may hold a secret.
                 let problem = format!("{:?} error at byte {}", problem.classify(), problem.column());
                 let place = store.set_aside(&key, &problem)?;
@@ -81,7 +89,7 @@ impl Storage {
             while let Some(commit) = engine.next_commit() {
                 let result = self.write(&commit);
                 match (&result, std::mem::replace(&mut is_failing, result.is_err())) {
-                    (Err(cause), false) => error!(%cause, "cannot store state; new applications are refused meanwhile"),
+                    (Err(cause), false) => error!(%cause, "cannot store state, and takes no new applications"),
                     (Ok(()), true) => info!("state can be stored again"),
                     _ => {}
                 }

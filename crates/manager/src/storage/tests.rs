@@ -25,7 +25,7 @@ fn folder_with(records: &BTreeMap<String, Value>) -> tempfile::TempDir {
 
 /// The states of the service, the running job and the killed job, in a manager that starts from the folder.
 fn states_after_start(folder: &Path) -> [Option<ApplicationState>; 3] {
-    let (_, life, records) = Storage::open(SqliteStore::open(folder).unwrap()).unwrap();
+    let (_, life, records) = Storage::open(SqliteStore::open(folder).unwrap(), false).unwrap();
     let settings = ManagerSettings { labels_enabled: true, ..ManagerSettings::default() };
     let cluster = Cluster::new(settings, life.epoch, life.started_at, records).unwrap();
     cluster.audit().unwrap();
@@ -38,7 +38,7 @@ fn states_after_start(folder: &Path) -> [Option<ApplicationState>; 3] {
 fn format_1_opens_whole() {
     let mut expected = stored();
     let folder = folder_with(&expected);
-    let (storage, life, records) = Storage::open(SqliteStore::open(folder.path()).unwrap()).unwrap();
+    let (storage, life, records) = Storage::open(SqliteStore::open(folder.path()).unwrap(), false).unwrap();
     drop(storage);
     let earlier = expected.remove(LIFE_KEY).unwrap();
     let keys = serde_json::to_value(life.keys).unwrap();
@@ -55,6 +55,9 @@ fn format_1_opens_whole() {
 fn a_damaged_record_is_set_aside_and_the_others_recover() {
     let mut records = stored();
     *records.values_mut().nth(1).unwrap() = "not a record".into();
-    let states = states_after_start(folder_with(&records).path());
+    let folder = folder_with(&records);
+    let refusal = Storage::open(SqliteStore::open(folder.path()).unwrap(), true).err().unwrap();
+    assert!(refusal.to_string().contains(records.keys().nth(1).unwrap()), "{refusal}");
+    let states = states_after_start(folder.path());
     assert_eq!(states, [Some(ApplicationState::Running), None, Some(ApplicationState::Killed)]);
 }

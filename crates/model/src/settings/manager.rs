@@ -91,6 +91,8 @@ settings! {
         max_tag_length: usize = LENGTH("yarn.resourcemanager.application.max-tag.length", "100"),
         /// Whether applications outlive a restart of the manager.
         recovery_enabled: bool = FLAG("yarn.resourcemanager.recovery.enabled", "true", yarn "false"),
+        /// Whether a damaged record stops the start, instead of being set aside.
+        fail_fast: bool = FLAG("yarn.resourcemanager.fail-fast", "false"),
         /// After a restart, the longest that scheduling waits for the known nodes to return.
         recovery_wait: Duration =
             MILLISECONDS("yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms", "10000"),
