@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::clients::CHEAP_JAVA;
 use crate::daemon::Daemon;
+use crate::failover::{ID_VARIABLE, Standby};
 use crate::network::{Host, Network, SUBNET};
 use crate::plan::{Plan, Product, base_site, node_site};
 use crate::ports::Port;
@@ -19,6 +20,7 @@ use crate::site::Site;
 use crate::software::{heddle_binary, java_home};
 use crate::turn::Turn;
 use crate::wait::wait_until;
+use crate::zookeeper::ZooKeeper;
 
 const DAEMON_LINES_SHOWN: usize = 40;
 const CONTAINER_LINES_SHOWN: usize = 15;
@@ -26,6 +28,8 @@ const CONTAINER_LOGS_SHOWN: usize = 8;
 
 /// Where the manager listens.
 pub struct ManagerPorts {
+    /// Which manager it is, where there are two.
+    pub id: &'static str,
     pub client: Port,
     pub scheduler: Port,
     pub tracker: Port,
@@ -34,9 +38,20 @@ pub struct ManagerPorts {
 }
 
 impl ManagerPorts {
-    fn free_on(host: Option<&Host>) -> Result<Self> {
+    fn free_on(id: &'static str, host: Option<&Host>) -> Result<Self> {
         let port = || Port::free_on(host);
-        Ok(Self { client: port()?, scheduler: port()?, tracker: port()?, admin: port()?, web: port()? })
+        Ok(Self { id, client: port()?, scheduler: port()?, tracker: port()?, admin: port()?, web: port()? })
+    }
+
+    /// Sets the keys of these addresses, each with `suffix`.
+    pub(crate) fn describe(&self, site: &mut Site, suffix: &str) {
+        let key = |name| format!("yarn.resourcemanager.{name}{suffix}");
+        site.yarn(&key("hostname"), self.client.address().ip())
+            .yarn(&key("address"), &self.client)
+            .yarn(&key("scheduler.address"), &self.scheduler)
+            .yarn(&key("resource-tracker.address"), &self.tracker)
+            .yarn(&key("admin.address"), &self.admin)
+            .yarn(&key("webapp.address"), &self.web);
     }
 }
 
@@ -71,6 +86,9 @@ pub struct Cluster {
     pub manager: Daemon,
     pub nodes: Vec<Node>,
     pub ports: ManagerPorts,
+    /// With [`Plan::with_standby`], as is `zookeeper`.
+    pub standby: Option<Standby>,
+    pub zookeeper: Option<ZooKeeper>,
     plan: Plan,
     // Fields drop in order: the folder goes after its daemons, and the turn last.
     pub scratch: Scratch,
@@ -87,7 +105,7 @@ impl Cluster {
         let mut next_host = || network.as_mut().map(Network::add_host).transpose();
         let role = if plan.as_one_process { Role::Both } else { Role::Manager };
         let manager = daemon(&plan, &scratch, plan.manager, role, "manager")?.on(next_host()?);
-        let ports = ManagerPorts::free_on(manager.host())?;
+        let ports = ManagerPorts::free_on("rm1", manager.host())?;
         let mut nodes = Vec::new();
         for (index, &(product, _)) in plan.nodes.iter().enumerate() {
             let name = format!("node-{index}");
@@ -96,7 +114,14 @@ impl Cluster {
             let folder = scratch.path().join(name);
             nodes.push(Node { product, daemon, port, web, folder });
         }
-        let cluster = Self { manager, nodes, ports, plan, scratch, network, _turn: turn };
+        let (mut standby, mut zookeeper) = (None, None);
+        if let Some(servers) = plan.zookeeper_servers {
+            let mut daemon = daemon(&plan, &scratch, plan.manager, Role::Manager, "manager-2")?.on(next_host()?);
+            daemon.command().env(ID_VARIABLE, "rm2");
+            standby = Some(Standby { ports: ManagerPorts::free_on("rm2", daemon.host())?, daemon });
+            zookeeper = Some(ZooKeeper::prepare(&scratch, (0..servers).map(|_| next_host()).collect::<Result<_>>()?)?);
+        }
+        let cluster = Self { manager, nodes, ports, standby, zookeeper, plan, scratch, network, _turn: turn };
         cluster.write_settings()?;
         Ok(cluster)
     }
@@ -139,7 +164,7 @@ impl Cluster {
         if self.network.is_some() {
             site.yarn("heddle.trusted-networks", SUBNET).yarn("heddle.trusted-peers", SUBNET);
         }
-        site.overlay(particular).overlay(&self.plan.site);
+        site.overlay(&self.failover_site()).overlay(particular).overlay(&self.plan.site);
         site
     }
 
@@ -157,6 +182,9 @@ impl Cluster {
                 manager = site;
             }
         }
+        if self.standby.is_some() {
+            manager.write(&self.folder().join("manager-2/conf"))?;
+        }
         manager.write(&self.conf_folder())
     }
 
@@ -167,9 +195,12 @@ impl Cluster {
 
     /// Waits until the manager listens, and has every node whose daemon is started.
     pub fn wait_until_ready(&mut self) -> Result<()> {
+        if self.standby.is_some() {
+            self.wait_for_election()?;
+        }
         wait_until("the manager to listen", || {
             self.check_running()?;
-            let ManagerPorts { client, scheduler, tracker, admin, web } = &self.ports;
+            let ManagerPorts { client, scheduler, tracker, admin, web, .. } = &self.ports;
             Ok([web, client, scheduler, tracker, admin].iter().all(|port| TcpStream::connect(port.address()).is_ok()))
         })?;
         // A stock manager serves jobs and nodes a moment before it lets an administrator in.
@@ -185,6 +216,9 @@ impl Cluster {
             self.check_running()?;
             if expected.is_empty() {
                 return Ok(true);
+            }
+            if self.standby.is_some() {
+                self.wait_for_leader()?;
             }
             // A stock manager accepts connections before its pages are mounted.
             let Ok(listing) = self.get("/ws/v1/cluster/nodes?states=RUNNING") else { return Ok(false) };
@@ -206,7 +240,9 @@ impl Cluster {
 
     fn daemons(&mut self) -> impl Iterator<Item = &mut Daemon> {
         let separate_nodes = if self.plan.as_one_process { 0 } else { self.nodes.len() };
-        [&mut self.manager].into_iter().chain(self.nodes[..separate_nodes].iter_mut().map(|node| &mut node.daemon))
+        let servers = self.zookeeper.iter_mut().flat_map(|zookeeper| &mut zookeeper.servers);
+        let managers = [&mut self.manager].into_iter().chain(self.standby.as_mut().map(|standby| &mut standby.daemon));
+        servers.chain(managers).chain(self.nodes[..separate_nodes].iter_mut().map(|node| &mut node.daemon))
     }
 
     /// The log folders of an application's containers, on all nodes, in the order of the containers' ids.

@@ -21,6 +21,7 @@
 mod clients;
 mod cluster;
 mod daemon;
+mod failover;
 mod hdfs;
 mod kdc;
 mod network;
@@ -34,9 +35,11 @@ mod site;
 mod software;
 mod turn;
 mod wait;
+mod zookeeper;
 
 pub use cluster::{Cluster, ManagerPorts, Node};
 pub use daemon::{Daemon, Signal};
+pub use failover::{Standby, ZOOKEEPER_LOGIN};
 pub use hdfs::Hdfs;
 pub use kdc::Kdc;
 pub use network::{Host, Network, SUBNET, with_network_rights};
@@ -48,3 +51,4 @@ pub use scratch::Scratch;
 pub use site::Site;
 pub use software::{Bundle, heddle_binary, repository};
 pub use wait::{PATIENCE, wait_for, wait_until, wait_within};
+pub use zookeeper::ZooKeeper;

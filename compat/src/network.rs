@@ -3,11 +3,12 @@
 //! The bridge has a namespace of its own, the hub, so the real machine's network is never changed or reached. Only open
 //! files and the processes inside hold the namespaces, so they vanish however the test ends.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::marker::PhantomData;
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
@@ -51,6 +52,18 @@ impl Host {
     pub fn inside<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let _visit = self.visit()?;
         work()
+    }
+
+    /// The id and name of each live process on this host.
+    pub fn processes(&self) -> Vec<(u32, String)> {
+        let own = self.namespace.metadata().map(|namespace| namespace.ino()).ok();
+        let describe = |entry: fs::DirEntry| {
+            let id = entry.file_name().to_str()?.parse().ok()?;
+            fs::metadata(entry.path().join("ns/net")).ok().filter(|namespace| Some(namespace.ino()) == own)?;
+            Some((id, fs::read_to_string(entry.path().join("comm")).ok()?.trim_end().to_owned()))
+        };
+        let all = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(describe);
+        all.filter(|(id, _)| *id != std::process::id()).collect()
     }
 
     fn visit(&self) -> Result<Visit> {

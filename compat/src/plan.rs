@@ -41,6 +41,8 @@ pub struct Plan {
     pub(crate) as_one_process: bool,
     pub(crate) for_benchmark: bool,
     pub(crate) on_separate_hosts: bool,
+    /// Present for a cluster of two managers.
+    pub(crate) zookeeper_servers: Option<usize>,
 }
 
 impl Plan {
@@ -54,6 +56,7 @@ impl Plan {
             as_one_process: false,
             for_benchmark: false,
             on_separate_hosts: false,
+            zookeeper_servers: None,
         }
     }
 
@@ -114,6 +117,11 @@ impl Plan {
         Self { on_separate_hosts: true, ..self }
     }
 
+    /// Has two managers, `rm1` and `rm2`, and a ZooKeeper of this many servers.
+    pub fn with_standby(self, zookeeper_servers: usize) -> Self {
+        Self { zookeeper_servers: Some(zookeeper_servers), ..self }
+    }
+
     /// Writes the configuration, and starts nothing.
     pub fn prepare(self) -> Result<Cluster> {
         Cluster::prepare(self)
@@ -131,15 +139,10 @@ impl Plan {
 /// The settings under a test's own, for all daemons and clients.
 pub(crate) fn base_site(folder: &Path, ports: &ManagerPorts, with_default_queue: bool) -> Site {
     let mut site = Site::default();
+    ports.describe(&mut site, "");
     site.core("hadoop.tmp.dir", folder.join("tmp").display())
         .core("ipc.client.connect.retry.interval", 100)
         .yarn("yarn.resourcemanager.connect.retry-interval.ms", 200)
-        .yarn("yarn.resourcemanager.hostname", ports.client.address().ip())
-        .yarn("yarn.resourcemanager.address", &ports.client)
-        .yarn("yarn.resourcemanager.scheduler.address", &ports.scheduler)
-        .yarn("yarn.resourcemanager.resource-tracker.address", &ports.tracker)
-        .yarn("yarn.resourcemanager.admin.address", &ports.admin)
-        .yarn("yarn.resourcemanager.webapp.address", &ports.web)
         .yarn("heddle.web.proxy-port", 0)
         .yarn("yarn.scheduler.minimum-allocation-mb", 128)
         .yarn("yarn.nodemanager.hostname", "127.0.0.1")

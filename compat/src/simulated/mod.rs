@@ -40,7 +40,7 @@ use heddle_wire::{convert, protocol};
 pub use master::Master;
 pub use node::{Node, NodePlan};
 
-use crate::{Cluster, PATIENCE};
+use crate::{Cluster, ManagerPorts, PATIENCE};
 
 /// Runs `work` on this thread, while simulated nodes run on another. So `work` may make blocking calls too.
 pub fn run<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -74,7 +74,11 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(cluster: &Cluster) -> Self {
-        let ports = &cluster.ports;
+        Self::at(&cluster.ports)
+    }
+
+    /// Around one of several managers.
+    pub fn at(ports: &ManagerPorts) -> Self {
         Self {
             client: ports.client.address(),
             scheduler: ports.scheduler.address(),

@@ -4,6 +4,8 @@ mod administration;
 mod bad_rpc;
 mod descriptors;
 mod distributed_shell;
+mod failover;
+mod faults;
 mod flink;
 mod harness;
 mod kerberos;
