@@ -32,6 +32,17 @@ impl Setup {
         if self.product == Product::Stock { self.plan().yarn(HEARTBEAT_KEY, 50) } else { self.plan() }
     }
 
+    /// Has stock keep its state, as Heddle does anyway.
+    pub fn recovering(self, plan: Plan) -> Plan {
+        let store = "org.apache.hadoop.yarn.server.resourcemanager.recovery.LeveldbRMStateStore";
+        match self.product {
+            Product::Heddle => plan,
+            Product::Stock => {
+                plan.yarn("yarn.resourcemanager.recovery.enabled", true).yarn("yarn.resourcemanager.store.class", store)
+            }
+        }
+    }
+
     pub fn size<T>(self, full: T, short: T) -> T {
         if self.short { short } else { full }
     }

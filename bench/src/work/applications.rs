@@ -1,11 +1,11 @@
-//! Many applications on a manager without nodes: how fast they are stored, and how fast they are listed.
+//! Many applications on a manager without nodes: how fast they are stored, listed and recovered.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use heddle_compat::Product;
-use heddle_compat::simulated::{self, Client, Simulation};
+use heddle_compat::Cluster;
+use heddle_compat::simulated::{self, Client, Simulation, eventually};
 use heddle_model::{ApplicationState, Resource};
 use heddle_wire::messages::{ApplicationsRequest, Empty};
 use heddle_wire::protocol::client;
@@ -16,17 +16,11 @@ use crate::setup::Setup;
 use crate::table::{Figure, Unit, grouped};
 
 const SUBMITTERS: u32 = 20;
-const STOCK_STORE: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery.LeveldbRMStateStore";
 
 pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
     let count = setup.size(10_000, 200);
-    let mut plan = with_queues(setup.plan().nodes(0), SUBMITTERS).scheduler("maximum-applications", 2 * count);
-    if setup.product == Product::Stock {
-        plan = plan
-            .yarn("yarn.resourcemanager.recovery.enabled", true)
-            .yarn("yarn.resourcemanager.store.class", STOCK_STORE);
-    }
-    let cluster = plan.start()?;
+    let plan = with_queues(setup.plan().nodes(0), SUBMITTERS).scheduler("maximum-applications", 2 * count);
+    let mut cluster = setup.recovering(plan).start()?;
     simulated::run(async {
         let simulation = Simulation::new(&cluster);
         // The first half warms up.
@@ -55,8 +49,22 @@ pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
             listing("RPC", typical_time(setup, by_rpc).await?),
             listing("REST", typical_time(setup, by_rest).await?),
         ];
-        Ok(figures.map(|figure| figure.target("10x")).into())
+        let work =
+            format!("`kill -9` of a manager with {} live applications, until it serves them", grouped(count.into()));
+        let back = Figure::new(work, restart(&mut cluster, &user).await?, Unit::Milliseconds).target("2 s");
+        Ok(figures.map(|figure| figure.target("10x")).into_iter().chain([back]).collect())
     })
+}
+
+async fn restart(cluster: &mut Cluster, user: &Client) -> Result<f64> {
+    let last = user.submit(heddle_model::Master::Unmanaged, |submission| submission.queue = Some(queue(0))).await?;
+    user.wait_for_state(last, ApplicationState::Accepted).await?;
+    let (simulation, start) = (Simulation::new(cluster), Instant::now());
+    cluster.manager.kill()?;
+    cluster.manager.spawn()?;
+    let report = async || simulation.client("bench").await?.wait_for_state(last, ApplicationState::Accepted).await;
+    eventually("the manager", async || Ok(report().await.ok())).await?;
+    Ok(median_milliseconds(vec![start.elapsed()]))
 }
 
 async fn submit(simulation: &Simulation, count: u32) -> Result<Duration> {

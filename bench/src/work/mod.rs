@@ -7,6 +7,7 @@ mod flood;
 mod launch;
 mod placement;
 mod priorities;
+mod recovery;
 mod run;
 mod services;
 mod shape;
@@ -37,7 +38,7 @@ pub enum Work {
     Services,
     /// Heddle's scheduler alone, without RPC
     Placement,
-    /// Only when named: submissions a second, and listing 10,000 applications
+    /// Only when named: submissions a second, and listing and recovering 10,000 applications
     Applications,
     /// Only when named: Heddle's CPU for a container at 10,000 nodes, 10,000 masters and 1,000 queues
     AllocateHuge,
@@ -51,6 +52,8 @@ pub enum Work {
     Flood,
     /// `heddle run` beside the machine's own rate of spawning
     Run,
+    /// The pause in grants at a restart and at a failover
+    Recovery,
 }
 
 impl Work {
@@ -63,6 +66,7 @@ impl Work {
         let stock: &[bool] = match self {
             Self::Placement | Self::AllocateHuge | Self::Awkward | Self::Vast | Self::Churn | Self::Run => &[],
             Self::Allocate | Self::AllocateLarge | Self::Launch if !short => &[false, true],
+            Self::Recovery if short => &[],
             _ => &[false],
         };
         let stock = stock.iter().map(|&asynchronous| Setup { product: Product::Stock, asynchronous, short });
@@ -80,6 +84,7 @@ impl Work {
             Self::Vast => sized(Load::VAST).weight(setup),
             Self::Churn => churn::measure(setup),
             Self::Flood => flood::measure(setup),
+            Self::Recovery => recovery::measure(setup),
             Self::Run => run::measure(setup),
             Self::Applications => applications::measure(setup),
             Self::Launch => launch::measure(setup),
