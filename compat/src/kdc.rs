@@ -108,8 +108,8 @@ fn turn_on(cluster: &mut Cluster, protection: &str, own_user: &str) -> Result<()
         site.core("hadoop.security.authentication", "kerberos")
             .core("hadoop.rpc.protection", protection)
             .core("hadoop.security.auth_to_local", rules)
-            // The harness reads this to see that the cluster is ready.
-            .core("hadoop.http.authentication.kerberos.endpoint.whitelist", "/ws/v1/cluster/nodes")
+            // The harness reads these to see that the cluster is ready.
+            .core("hadoop.http.authentication.kerberos.endpoint.whitelist", "/ws/v1/cluster/nodes,/ws/v1/cluster/info")
             .yarn("yarn.admin.acl", "ops")
             .yarn("yarn.nodemanager.admin-env", format!("JAVA_TOOL_OPTIONS={java}"))
             .yarn("heddle.node.allowed-system-users", format!("{own_user},daemon"))

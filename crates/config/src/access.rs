@@ -10,6 +10,8 @@ use crate::reader::Reader;
 /// The manager's own prefix wins.
 const PROXY_PREFIXES: [&str; 2] = ["hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."];
 
+const DNS_PREFIX: &str = "hadoop.registry.dns.";
+
 pub fn read(reader: &mut Reader<'_>) -> AccessSettings {
     reader.daemons = Daemons::Both;
     let mut access = AccessSettings::read(reader);
@@ -52,7 +54,7 @@ fn manager_listeners(manager: &ManagerSettings) -> Vec<Listener> {
     (proxy.address.port, proxy.keys[0]) = (manager.proxy_port, "heddle.web.proxy-port".to_owned());
     let names = manager.dns.enabled.then(|| Listener {
         address: Address { host: manager.dns.bind_address.clone(), port: manager.dns.port },
-        keys: ["port", "address"].map(|name| format!("hadoop.registry.dns.bind-{name}")).into(),
+        keys: ["port", "address"].map(|name| format!("{DNS_PREFIX}bind-{name}")).into(),
     });
     let listeners = [
         own("address", &manager.client_address),
@@ -86,7 +88,9 @@ pub fn check_listeners(reader: &mut Reader<'_>, settings: &Settings) {
     ] {
         reader.daemons = daemons;
         refuse_shared_ports(reader, &listeners);
-        let is_unguarded = |listener: &&Listener| !listener.address.is_loopback() && !access.kerberos.enabled;
+        // The name server cannot ask for a ticket.
+        let takes_tickets = |listener: &Listener| access.kerberos.enabled && !listener.keys[0].starts_with(DNS_PREFIX);
+        let is_unguarded = |listener: &&Listener| !listener.address.is_loopback() && !takes_tickets(listener);
         let Some(Listener { address, keys }) = listeners.iter().find(is_unguarded) else {
             continue;
         };
@@ -100,7 +104,9 @@ pub fn check_listeners(reader: &mut Reader<'_>, settings: &Settings) {
             );
             reader.refuse(key, message);
         }
-        if daemons == Daemons::Manager && access.cluster_secret_file.is_none() && access.trusted_peers.is_empty() {
+        let admits_nodes =
+            access.kerberos.enabled || access.cluster_secret_file.is_some() || !access.trusted_peers.is_empty();
+        if daemons == Daemons::Manager && !admits_nodes {
             let message = "nodes on other machines cannot join until heddle.cluster-secret-file is set \
                            (or heddle.trusted-peers, for stock nodes)";
             reader.report(Severity::Warning, key, message);

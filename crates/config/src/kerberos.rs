@@ -29,9 +29,17 @@ pub fn read(reader: &mut Reader<'_>, access: &mut AccessSettings) {
         if !reader.is_set("yarn.admin.acl") {
             access.administrators = Acl::default();
         }
-        for key in ["heddle.trusted-networks", "heddle.trusted-peers", "heddle.cluster-secret-file"] {
+        for (key, exception) in [
+            ("heddle.trusted-networks", " but the name server's"),
+            ("heddle.trusted-peers", ""),
+            ("heddle.cluster-secret-file", ""),
+        ] {
             if reader.is_set(key) {
-                reader.report(Severity::Ignored, key, "under Kerberos every caller needs a ticket or a token");
+                reader.report(
+                    Severity::Ignored,
+                    key,
+                    format!("under Kerberos all callers{exception} need a ticket or a token"),
+                );
             }
         }
         access.cluster_secret_file = None;

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use heddle_kerberos::{Keytab, NameRules, Principal, with_host};
-use heddle_model::settings::{GuardedProtocol, KerberosSettings};
+use heddle_model::settings::{GuardedProtocol, KerberosSettings, Settings};
 use heddle_model::{Caller, Refusal};
 use heddle_wire::rpc::{Login, Security};
 use heddle_wire::token::{ClusterSecret, Key};
@@ -19,6 +19,20 @@ pub enum Role {
     Node,
 }
 
+impl Role {
+    /// Finds what would stop [`Gate::log_in`] on this machine.
+    pub fn check_keytabs(self, settings: &Settings) -> Result<(), SecretError> {
+        if settings.access.kerberos.enabled { Realm::open(settings, self).map(drop) } else { Ok(()) }
+    }
+
+    fn host(self, settings: &Settings) -> &str {
+        match self {
+            Self::Manager => &settings.manager.client_address.host,
+            Self::Node => &settings.node.address.host,
+        }
+    }
+}
+
 /// What a daemon has once it has logged in.
 pub(crate) struct Realm {
     security: Security,
@@ -31,7 +45,8 @@ pub(crate) struct Realm {
 }
 
 impl Realm {
-    fn open(settings: &KerberosSettings, role: Role, host: &str) -> Result<Self, SecretError> {
+    fn open(settings: &Settings, role: Role) -> Result<Self, SecretError> {
+        let (host, settings) = (role.host(settings), &settings.access.kerberos);
         let (key, principal, file, web_principal, web_file) = match role {
             Role::Manager => (
                 "yarn.resourcemanager.keytab",
@@ -62,18 +77,20 @@ impl Realm {
         let bad_rules = failed("hadoop.security.auth_to_local");
         let rules = NameRules::parse(&settings.name_rules, settings.keeps_realms).map_err(bad_rules)?;
         let own_name = rules.user(keytab.principal(), &default_realm).map_err(bad_rules)?;
-        tracing::info!(principal = keytab.principal(), protection = %settings.protections, "Kerberos is required");
         let security = Security::new(settings.protections, Some(keytab));
         Ok(Self { security, web_keytab, cookie_key: Key::random(), own_name, rules, default_realm })
     }
 }
 
 impl Gate {
-    /// Under Kerberos, checks the keytabs of the daemon on `host`. Until then nobody is let in. The KDC is not asked.
-    pub fn log_in(&self, role: Role, host: &str) -> Result<(), SecretError> {
+    /// Under Kerberos, opens the daemon's keytabs. Until then nobody is let in. The KDC is not asked.
+    pub fn log_in(&self, role: Role, settings: &Settings) -> Result<(), SecretError> {
         if self.has_kerberos() {
-            let realm = Realm::open(&self.settings().kerberos, role, host)?;
-            self.answer_to(&heddle_kerberos::host_name(host));
+            let realm = Realm::open(settings, role)?;
+            let (principal, protection) =
+                (realm.security.keytab().map(Keytab::principal), realm.security.protections());
+            tracing::info!(principal, %protection, "Kerberos is required");
+            self.answer_to(&heddle_kerberos::host_name(role.host(settings)));
             self.0.realm.get_or_init(|| realm);
         }
         Ok(())

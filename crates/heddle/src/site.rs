@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use heddle_api::Client;
 use heddle_config::{Configuration, Daemons, Finding, Ports, Surroundings};
-use heddle_gate::Gate;
+use heddle_gate::{Gate, Role};
 use heddle_model::Scheme;
 use heddle_model::settings::{Address, Loader, NodeSettings, Settings};
 
@@ -49,6 +49,13 @@ impl Site {
             Err(error) => refuse(&mut configuration, Daemons::Both, &error.to_string()),
             Ok(Err(error)) => refuse(&mut configuration, Daemons::Node, &error.to_string()),
             Ok(Ok(_)) => {}
+        }
+        for (daemons, role) in [(Daemons::Manager, Role::Manager), (Daemons::Node, Role::Node)] {
+            if configuration.refusals(daemons).next().is_none()
+                && let Err(error) = role.check_keytabs(&configuration.settings)
+            {
+                refuse(&mut configuration, daemons, &error.to_string());
+            }
         }
         // After a refusal of its own, a key's default stands in for it, and the queues may not add up for that reason.
         let is_tree_whole = queue_refusal(&configuration).is_none();

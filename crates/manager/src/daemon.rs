@@ -68,7 +68,7 @@ impl Manager {
         let mut settings = settings.clone();
         settings.manager.aggregates_logs = settings.node.logs.aggregation_enabled;
         let gate = Gate::new(&settings.access)?;
-        gate.log_in(Role::Manager, &settings.manager.client_address.host)?;
+        gate.log_in(Role::Manager, &settings)?;
         let listeners = Listeners::bind(&gate, &mut settings)?;
         let stop = CancellationToken::new();
         let (office, duty) = if let Some(availability) = settings.manager.availability.clone() {

@@ -74,7 +74,7 @@ impl Node {
     /// Binds the ports and adopts what an earlier daemon left. Registration goes on in the background.
     pub async fn start(settings: &Settings, options: Options) -> Result<Self, StartError> {
         let gate = Gate::new(&settings.access)?;
-        gate.log_in(Role::Node, &settings.node.address.host)?;
+        gate.log_in(Role::Node, settings)?;
         let state = StateFolder::open(&options.state_folder)?;
         let listener = bind_own_port(&gate, &settings.node, &state)?;
         let web_place = settings.node.listener(&settings.node.web_address);

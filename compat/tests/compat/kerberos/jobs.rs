@@ -64,10 +64,34 @@ fn a_token_for_another_renewer_is_refused(cluster: &Cluster) -> Result<()> {
     fetch.args(["--renewer", "someone", "token"]).succeed()?;
     let fetched = Credentials::read(&Secret(fs::read(cluster.folder().join("token"))?.into()))?;
     let token = fetched.tokens.values().next().context("no token was fetched")?.to_text();
-    let credentials = json!({"tokens": {"entry": [{"key": "hdfs", "value": token}]}});
-    let (_, reply) = submit(cluster, json!({"commands": {"command": "true"}, "credentials": credentials}))?;
+    let (_, reply) = submit(cluster, "true", &[&token], true)?;
     assert_refused(&reply, 400, "the manager cannot renew HDFS_DELEGATION_TOKEN");
     assert!(!reply.body.contains(&token[..40]), "{reply:?}");
+    Ok(())
+}
+
+#[test]
+fn a_token_is_cancelled_with_the_last_application_that_shares_it_unless_one_keeps_it() -> Result<()> {
+    let (mut cluster, _kdc) = start(Plan::new(Product::Heddle).nodes(0), "privacy")?;
+    let token = || new_token(&cluster, "rm/localhost@HEDDLE.TEST");
+    let (kept, shared, own) = (token()?, token()?, token()?);
+    // An application's tokens are cancelled in order, so the last shows that the others have been decided.
+    let (first, _) = submit(&cluster, "true", &[&shared, &own], true)?;
+    let (second, _) = submit(&cluster, "true", &[&kept, &shared], true)?;
+    let (keeper, _) = submit(&cluster, "true", &[&kept], false)?;
+    restart_manager(&mut cluster)?;
+    wait_until("the new manager to renew all", || {
+        let log = cluster.manager.log();
+        Ok(log.rsplit("Kerberos is required").next().unwrap_or_default().matches("renewed RM_").count() == 5)
+    })?;
+    let kill = |id: &str| cluster.heddle()?.args(["kill", id]).succeed();
+    kill(&keeper)?;
+    kill(&first)?;
+    wait_until("the first's own token to be cancelled", || Ok(!is_good(&cluster, &own)?))?;
+    assert!(is_good(&cluster, &shared)?);
+    kill(&second)?;
+    wait_until("the shared token to be cancelled", || Ok(!is_good(&cluster, &shared)?))?;
+    assert!(is_good(&cluster, &kept)?);
     Ok(())
 }
 
@@ -78,7 +102,7 @@ fn jobs_outlive_their_tokens_first_term_and_their_logs_reach_hdfs() -> Result<()
 
     // This one brings no token. The one in its launch lapses with the first manager, so its node needs the second's.
     let wait = format!("echo began; until [ -e {release} ]; do sleep 1; done; echo released");
-    let (plain_id, _) = submit(&cluster, json!({"commands": {"command": format!("({wait}) > <LOG_DIR>/stdout")}}))?;
+    let (plain_id, _) = submit(&cluster, &format!("({wait}) > <LOG_DIR>/stdout"), &[], true)?;
     wait_until("the command to begin", || Ok(cluster.container_logs(&plain_id, "stdout").contains("began")))?;
     restart_manager(&mut cluster)?;
 

@@ -9,7 +9,7 @@ fn either_daemon_works_with_the_stock_other_under_privacy() -> Result<()> {
         let _kdc = Kdc::start(&mut cluster, "privacy")?;
         cluster.restart_stopped()?;
         if manager == Product::Heddle {
-            let (id, _) = submit(&cluster, json!({"commands": {"command": "exit 42"}}))?;
+            let (id, _) = submit(&cluster, "exit 42", &[], true)?;
             wait_until("the master to run", || Ok(application(&cluster, &id)?["state"] == "FAILED"))?;
             let diagnostics = application(&cluster, &id)?["diagnostics"].to_string();
             assert!(diagnostics.contains("exitCode: 42"), "{diagnostics}");

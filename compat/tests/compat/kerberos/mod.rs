@@ -38,14 +38,24 @@ fn new_token(cluster: &Cluster, renewer: &str) -> Result<String> {
     Ok(reply["token"].as_str().context("the reply has no token")?.to_owned())
 }
 
-/// Submits an application whose master is `launch`, and gives its id and the manager's answer.
-fn submit(cluster: &Cluster, launch: Value) -> Result<(String, Reply)> {
-    let id =
-        call(cluster, "ada", "/ws/v1/cluster/apps/new-application", &["-X", "POST"])?.json()?["application-id"].take();
-    let size = json!({"memory": 128, "vCores": 1});
-    let body = json!({"application-id": id, "am-container-spec": launch, "resource": size, "max-app-attempts": 1});
-    let reply = call(cluster, "ada", "/ws/v1/cluster/apps", &["-d", &body.to_string()])?;
-    Ok((id.as_str().context("there is no id")?.to_owned(), reply))
+/// Submits an application whose master runs `command` with `tokens`, and gives its id and the manager's answer.
+fn submit(cluster: &Cluster, command: &str, tokens: &[&str], cancels_tokens: bool) -> Result<(String, Reply)> {
+    let new = call(cluster, "ada", "/ws/v1/cluster/apps/new-application", &["-X", "POST"])?.json()?;
+    let id = new["application-id"].as_str().context("there is no id")?;
+    let tokens = tokens.iter().enumerate().map(|(index, token)| json!({"key": index.to_string(), "value": token}));
+    let body = json!({
+        "application-id": id,
+        "am-container-spec": {"commands": {"command": command}, "credentials": {"tokens": {"entry": Vec::from_iter(tokens)}}},
+        "resource": {"memory": 128, "vCores": 1},
+        "max-app-attempts": 1,
+        "cancel-tokens-when-complete": cancels_tokens,
+    });
+    Ok((id.to_owned(), call(cluster, "ada", "/ws/v1/cluster/apps", &["-d", &body.to_string()])?))
+}
+
+/// Whether the manager lets the holder of `token` in.
+fn is_good(cluster: &Cluster, token: &str) -> Result<bool> {
+    Ok(call(cluster, "stranger", "/jmx", &["-H", &format!("X-Hadoop-Delegation-Token: {token}")])?.status == 200)
 }
 
 #[track_caller]

@@ -101,6 +101,26 @@ fn a_node_logs_in_again_and_only_the_nodes_principal_joins() -> Result<()> {
     cluster.configure_node(0, |site| site.yarn("yarn.nodemanager.principal", "absent/_HOST"))?;
     cluster.spawn_all()?;
     assert!(!cluster.nodes[0].daemon.wait()?.success());
-    assert!(cluster.nodes[0].daemon.log().contains("no keys of absent/localhost@HEDDLE.TEST in"));
+    let cause = "error: yarn.nodemanager.keytab: cannot be used: no keys of absent/localhost@HEDDLE.TEST in";
+    assert!(cluster.nodes[0].daemon.log().contains(cause));
+    let check = |daemon| {
+        cluster.heddle()?.args(["check", "--daemon", daemon, "--conf"]).arg(cluster.nodes[0].conf_folder()).finish()
+    };
+    assert_failed(&check("node")?, cause);
+    check("manager")?.success().map(drop)
+}
+
+#[test]
+fn without_the_library_only_kerberos_is_refused() -> Result<()> {
+    let mut cluster = Plan::new(Product::Heddle).nodes(0).prepare()?;
+    cluster.scratch.write("libraries/libgssapi_krb5.so.2", "this hides the machine's own")?;
+    let libraries = cluster.folder().join("libraries");
+    cluster.manager.command().env("LD_LIBRARY_PATH", libraries);
+    cluster.restart_stopped()?;
+    cluster.manager.kill()?;
+    let _kdc = Kdc::start(&mut cluster, "privacy")?;
+    cluster.spawn_all()?;
+    assert!(!cluster.manager.wait()?.success());
+    assert!(cluster.manager.log().contains("Kerberos needs MIT's libgssapi_krb5.so.2"));
     Ok(())
 }

@@ -63,8 +63,8 @@ fn a_token_opens_both_daemons_until_it_is_cancelled_or_expires() -> Result<()> {
     cluster.configure(|site| site.yarn("yarn.resourcemanager.delegation.token.renew-interval", 500))?;
     restart_manager(&mut cluster)?;
     assert_refused(&call(&cluster, "stranger", USER, &["-H", &shown])?, 403, "was cancelled");
-    let brief = format!("X-Hadoop-Delegation-Token: {}", new_token(&cluster, "")?);
-    wait_until("a token to expire", || Ok(call(&cluster, "stranger", USER, &["-H", &brief])?.status == 403))?;
+    let brief = new_token(&cluster, "")?;
+    wait_until("a token to expire", || Ok(!is_good(&cluster, &brief)?))?;
     for log in [cluster.manager.log(), cluster.nodes[0].daemon.log()] {
         assert!(!log.contains(&token[..token.len() - 30]), "{log}");
     }

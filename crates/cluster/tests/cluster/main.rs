@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod attempts;
+mod delegation;
 mod durability;
 mod masters;
 mod nodes;

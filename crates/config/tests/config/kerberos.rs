@@ -37,6 +37,10 @@ fn what_would_not_work_is_refused_at_its_line() {
     ] {
         with(&[(key, value)]).finds(&[&format!("yarn-site.xml:2: error: {key}: {cause}")]);
     }
+    let names = [("bind-address", "0.0.0.0"), ("enabled", "true"), ("domain-name", "a.test")];
+    let names = names.map(|(key, value)| (format!("hadoop.registry.dns.{key}"), value));
+    with(&names.each_ref().map(|(key, value)| (&**key, *value)))
+        .finds(&["yarn-site.xml:2: error: hadoop.registry.dns.bind-address: the manager would listen on 0.0.0.0"]);
     assert_eq!(Folder::yarn(&ON[..1]).load().refusals(Daemons::Node).count(), 2, "one for each principal");
     Folder::yarn(&[("hadoop.http.authentication.type", "kerberos")])
         .finds(&["yarn-site.xml:2: error: hadoop.http.authentication.type: hadoop.security.authentication must be"]);
