@@ -153,7 +153,7 @@ fn long_job() -> Vec<u8> {
 }
 
 fn service() -> Vec<u8> {
-    let spec = serde_json::from_str(YARNFILE).expect("a Yarnfile");
+    let spec = heddle_api::service::read_json(YARNFILE).expect("a Yarnfile");
     let flex = ServiceCommand::Flex([("store".to_owned(), "+2".parse().expect("a count"))].into());
     let commands = [ServiceCommand::Apply(spec), flex, ServiceCommand::Restart(Vec::new()), ServiceCommand::Stop];
     commands.map(|command| part(SERVICE, &serde_json::to_vec(&command).expect("a command is JSON"))).concat()

@@ -5,6 +5,8 @@
 mod calls;
 mod configuration;
 mod files;
+mod frames;
+mod logins;
 mod specs;
 mod world;
 
@@ -19,7 +21,16 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: &[Target] = &[calls::TARGET, configuration::TARGET, files::INDEX, files::LOGS, specs::TARGET];
+pub const TARGETS: &[Target] = &[
+    calls::TARGET,
+    configuration::TARGET,
+    files::INDEX,
+    files::LOGS,
+    frames::TARGET,
+    logins::SASL,
+    logins::TOKENS,
+    specs::TARGET,
+];
 
 /// The one that `HEDDLE_FUZZ_TARGET` names.
 pub fn chosen() -> &'static Target {

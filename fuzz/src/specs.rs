@@ -1,6 +1,7 @@
 //! A Yarnfile, and then the service that it describes.
 
-use heddle_model::service::{ServiceCommand, ServiceSpec};
+use heddle_api::service::read_json;
+use heddle_model::service::ServiceCommand;
 use heddle_model::settings::ManagerSettings;
 
 use crate::Target;
@@ -26,9 +27,9 @@ pub(crate) const YARNFILE: &str = r#"{"name": "shop", "version": "1", "lifetime"
 pub(crate) const TARGET: Target = Target {
     name: "specs",
     run: |input| {
-        let Ok(spec) = serde_json::from_slice::<ServiceSpec>(input) else { return false };
+        let Ok(spec) = read_json(&String::from_utf8_lossy(input)) else { return false };
         let mut world = World::new(ManagerSettings::default()).expect("the defaults are good");
-        let accepted = world.command_service(ServiceCommand::Apply(Box::new(spec)));
+        let accepted = world.command_service(ServiceCommand::Apply(spec));
         world.restart();
         accepted
     },

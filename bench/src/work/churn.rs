@@ -55,7 +55,7 @@ fn round(cluster: &Cluster, number: u32) -> Result<()> {
     })?;
     let service: &[&str] = match number % 3 {
         0 => &["service", "apply", "service.json"],
-        1 => &["service", "flex", "churn", "sleeper=+1"],
+        1 => &["service", "flex", "churn", "sleeper", "+1"],
         _ => &["service", "destroy", "churn"],
     };
     [&["run", "-n", "2", "--", "echo", "hello"], &["apps"][..], service]
