@@ -1,5 +1,6 @@
 //! Stock Hadoop and its workloads against the built binary.
 
+mod access;
 mod administration;
 mod bad_rpc;
 mod descriptors;
