@@ -147,6 +147,13 @@ pub(crate) fn set_default_signals() {
     }
 }
 
+/// An allocator may have turned transparent huge pages off for its own sake, which every descendant would inherit.
+pub(crate) fn allow_huge_pages() {
+    // It fails only on a kernel that has no such switch.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(false);
+}
+
 static CHILD_BELL: AtomicI32 = AtomicI32::new(-1);
 
 extern "C" fn ring_child_bell(_: libc::c_int) {

@@ -35,6 +35,19 @@ fn a_container_gets_yarns_environment_files_and_folders_and_leaves_only_logs() -
     })
 }
 
+/// JVMs with large heaps are often tuned to use them, and Heddle's allocator turns them off for Heddle.
+#[test]
+fn a_container_may_use_huge_pages_wherever_the_daemons_parent_may() -> Result<()> {
+    let own = std::fs::read_to_string("/proc/self/status")?;
+    with_job(plan(), async |_, job| {
+        let id = job.launch(&command("cat /proc/self/status")).await?;
+        assert_ended(&job.end(id).await?, 0, "");
+        let is_off = |status: &str| status.contains("THP_enabled:\t0");
+        assert!(is_off(&own) || !is_off(&job.log(id, "stdout")));
+        Ok(())
+    })
+}
+
 /// YARN-11959: stock nodes take 22 and 24 for faults of their own.
 #[test]
 fn every_exit_code_is_the_users_and_the_node_stays_healthy() -> Result<()> {

@@ -48,6 +48,7 @@ pub(super) fn spawn(process: SingleThreaded, launch: &Launch, birth: &Birth) -> 
 fn execute(launch: &Launch, mut command: Command) -> Result<Infallible, Failure> {
     rustix::process::setsid().map_err(|error| Failure::new(Step::Fork, &launch.program, error))?;
     system::set_default_signals();
+    system::allow_huge_pages();
     if let Some(account) = &launch.account {
         system::become_account(account).map_err(|error| Failure::new(Step::Account, account.user_id, error))?;
     }
