@@ -50,7 +50,7 @@ impl Scene {
             place.map(|(id, node)| Ok((id.parse::<ContainerId>()?, node.parse()?))).transpose()
         })?;
         let application = container.application().to_string();
-        wait_until("the instance's log", || Ok(cluster.container_logs(&application, "stdout.txt").contains(SECRET)))?;
+        wait_until("the instance's log", || Ok(cluster.container_logs(&application, "stdout").contains(SECRET)))?;
         Ok(Self { cluster, strangers_host, container, node })
     }
 

@@ -20,7 +20,7 @@ const FOR_ALL: &str = "getNewApplication submitApplication getApplicationReport 
 /// On the client port, without Kerberos, as in YARN.
 const FOR_NOBODY: &str = "getDelegationToken renewDelegationToken cancelDelegationToken";
 /// On the admin port, which only trusted peers reach.
-const FOR_ALL_PEERS: &str = "getGroupsForUser";
+const FOR_ALL_PEERS: &str = "getGroupsForUser getServiceStatus monitorHealth";
 
 struct Method {
     service: String,
@@ -90,9 +90,13 @@ pub(super) fn check(scene: &Scene) -> Result<()> {
     }
     let peer = scene.cluster.nodes[0].daemon.host().context("the node has no host")?;
     for method in methods.iter().filter(|method| ["Admin", "Availability"].contains(&&*method.service)) {
-        let request = messages::RefreshNodesRequest::default();
+        let mut forced = messages::TransitionRequest::default();
+        forced.origin.get_or_insert_default().set_requester(messages::Requester::UserForcing);
         for user in [OTHER, OWNER] {
-            let outcome = peer.inside(|| simulated::run(method.call(user, &request)))?;
+            let outcome = peer.inside(|| match &*method.service {
+                "Admin" => simulated::run(method.call(user, &messages::RefreshNodesRequest::default())),
+                _ => simulated::run(method.call(user, &forced)),
+            })?;
             let is_kept_out = outcome == DENIED || outcome == Some(RefusalKind::Unsupported);
             ensure!(is_kept_out != method.is_among(FOR_ALL_PEERS), "{} gives {user} {outcome:?}", method.name);
         }
