@@ -18,7 +18,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     // Keepers and helpers are runs of this binary too, and pay for nothing below.
     heddle_contain::serve_keepers_if_asked();
-    if let Some(status) = heddle_node::run_helper_if_asked() {
+    if let Some(status) = heddle_node::run_helper_if_asked().or_else(daemons::sweep_if_asked) {
         return status;
     }
     cli::Arguments::parse().run().unwrap_or_else(|error| {

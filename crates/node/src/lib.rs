@@ -40,6 +40,7 @@ use heddle_model::Timestamp;
 pub use crate::daemon::{Containers, Node, Options, StartError};
 pub use crate::disk::remove;
 pub use crate::helper::run_helper_if_asked;
+pub use crate::state::end_abandoned_containers;
 
 fn now() -> Timestamp {
     SystemTime::now().into()

@@ -10,13 +10,16 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use heddle_contain::Family;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, Context};
 use crate::journal::Journal;
 
 const FORMAT: u32 = 1;
+const KEEPERS: &str = "keepers";
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -52,13 +55,13 @@ impl StateFolder {
                 earlier.format
             )));
         }
-        disk::create_private_folder(&path.join("keepers"))?;
+        disk::create_private_folder(&path.join(KEEPERS))?;
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().to_owned());
         Ok(Self { journal: Journal::open(&path.join("journal"))?, path, earlier, boot, _lock: lock })
     }
 
     pub fn keepers(&self) -> PathBuf {
-        self.path.join("keepers")
+        self.path.join(KEEPERS)
     }
 
     /// Whether any command may still be running.
@@ -91,6 +94,16 @@ impl StateFolder {
         };
         save().cannot("write", &path)
     }
+}
+
+/// Kills the containers that a dead daemon left in a state folder, and waits until they are gone.
+pub fn end_abandoned_containers(state_folder: &Path) -> io::Result<()> {
+    let mut outcome = Ok(());
+    for folder in disk::children(&state_folder.join(KEEPERS))? {
+        let end = |mut family: Family| family.stop(Duration::ZERO).map(|()| drop(family.wait()));
+        outcome = outcome.and(Family::adopt(&folder).and_then(|family| family.map_or(Ok(()), end)));
+    }
+    outcome.map_err(io::Error::other)
 }
 
 #[cfg(test)]

@@ -23,6 +23,7 @@ pub async fn run(program: &OsString, arguments: &[OsString], signals: &mut Signa
     // Ctrl-\ asks a JVM for its threads' stacks.
     let mut quit = signal(SignalKind::quit())?;
     let mut command = tokio::process::Command::new(program);
+    end_with_this_process(&mut command);
     let mut child = match command.args(arguments).env_remove(RIVAL_FOLDER_VARIABLE).kill_on_drop(true).spawn() {
         Ok(child) => child,
         Err(error) => {
@@ -48,6 +49,18 @@ pub async fn run(program: &OsString, arguments: &[OsString], signals: &mut Signa
             let _ = kill_process(id, passed);
         }
     }
+}
+
+/// The command is of no use without its cluster. The main thread must start it: Linux watches the thread.
+fn end_with_this_process(command: &mut tokio::process::Command) {
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code, reason = "only the child itself can ask for the signal")]
+    // SAFETY: the closure makes one system call, and allocates nothing.
+    unsafe {
+        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?));
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = command;
 }
 
 /// The status as a shell would give it.

@@ -5,6 +5,7 @@ mod client_folder;
 mod guest;
 mod logging;
 mod process;
+mod throwaway;
 mod up;
 
 use std::io::Write;
@@ -19,6 +20,7 @@ use heddle_model::settings::Settings;
 use heddle_node::{Containers, Node};
 
 use self::process::Signals;
+pub use self::throwaway::sweep_if_asked;
 use crate::site::{FOLDER_VARIABLE, Site};
 
 /// A node's work is mostly other processes'.
@@ -136,11 +138,19 @@ fn make_state_folder(state: &Path) -> Result<()> {
 
 async fn start_node(settings: &Settings, state: &Path) -> Result<Node> {
     let options = heddle_node::Options {
-        state_folder: state.join("node"),
+        state_folder: node_folder(state),
         own_account: settings.access.shared_account,
-        program: std::env::current_exe().context("cannot find this program's own file")?,
+        program: own_program()?,
     };
     Ok(Node::start(settings, options).await?)
+}
+
+fn node_folder(state: &Path) -> PathBuf {
+    state.join("node")
+}
+
+fn own_program() -> Result<PathBuf> {
+    std::env::current_exe().context("cannot find this program's own file")
 }
 
 async fn dismissal(node: &Node) -> anyhow::Error {

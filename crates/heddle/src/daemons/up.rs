@@ -1,13 +1,11 @@
 //! `heddle up`: both daemons in one process, for good or for one command.
 
 use std::ffi::OsString;
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use heddle_api::words::memory;
 use heddle_config::{Daemons, Ports};
@@ -16,6 +14,7 @@ use heddle_node::Containers;
 use rustix::process::Signal;
 
 use super::process::{self, Signals};
+use super::throwaway::ThrowawayState;
 use super::{Daemon, client_folder, dismissal, export_line, guest, start_manager, start_node};
 use crate::site::{Site, reachable};
 
@@ -49,14 +48,7 @@ impl Options {
             return self.serve(site, ports, settings, &self.daemon.state.folder()?);
         }
         settings.manager.recovery_enabled = false;
-        let private = Permissions::from_mode(0o700);
-        let state = tempfile::Builder::new().prefix("heddle-").permissions(private).tempdir();
-        let state = state.context("cannot make a temporary folder")?.keep();
-        let outcome = self.serve(site, ports, settings, &state);
-        if let Err(error) = heddle_node::remove(&state) {
-            tracing::warn!("{error}");
-        }
-        outcome
+        self.serve(site, ports, settings, &ThrowawayState::new()?.path)
     }
 
     fn serve(&self, site: &Site, ports: Ports, mut settings: Settings, state: &Path) -> Result<ExitCode> {

@@ -7,7 +7,7 @@ use heddle_config::SiteFile;
 use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::Value;
 
-use crate::harness::Place;
+use crate::harness::{Place, wait_for};
 
 #[test]
 fn the_command_has_a_cluster_and_leaves_nothing_behind() -> Result<()> {
@@ -115,4 +115,19 @@ fn containers_see_the_clients_configuration_and_end_with_the_cluster() -> Result
     run.signal(Signal::KILL)?;
     assert!(test_kill_process(Pid::from_raw(process.parse()?).unwrap()).is_err());
     Ok(())
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn even_a_killed_cluster_takes_its_command_its_containers_and_its_folder_with_it() -> Result<()> {
+    let place = Place::new()?;
+    let container = r#"setsid sleep 300 & echo "$0 $$ $! started" >report; wait"#;
+    let script = r#"exec "$HEDDLE" run -- sh -c "$0" $$"#;
+    let mut up = place.start("log", &["up", "--", "sh", "-c", script, container])?;
+    let report = place.wait_for_text("report", "started")?;
+    up.stop(Signal::KILL)?;
+    wait_for(|| fs::read_dir(place.path("tmp")).ok()?.next().is_none().then_some(()))?;
+    // A zombie has no command line.
+    let is_gone = |process| fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default().is_empty();
+    wait_for(|| report.split(' ').take(3).all(is_gone).then_some(()))
 }
