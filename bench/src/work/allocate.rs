@@ -211,7 +211,7 @@ impl Load {
         groups.map(start_group).buffered(AT_ONCE).try_concat().await
     }
 
-    async fn start_masters(self, simulation: &Simulation, ended: &Arc<AtomicU64>) -> Result<JoinSet<Result<()>>> {
+    pub async fn start_masters(self, simulation: &Simulation, ended: &Arc<AtomicU64>) -> Result<JoinSet<Result<()>>> {
         let register = async |number| {
             let (queue, client) =
                 (Some(queue(number % self.queues)), simulation.client(&self.shape.user_of(number)).await?);

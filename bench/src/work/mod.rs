@@ -5,6 +5,7 @@ mod applications;
 mod churn;
 mod flood;
 mod launch;
+mod pages;
 mod placement;
 mod priorities;
 mod recovery;
@@ -36,6 +37,8 @@ pub enum Work {
     Priorities,
     /// A service's launch and flex, and manager CPU with 1,000 stable services
     Services,
+    /// Heddle's pages and listings at 10,000 nodes and 10,000 applications, and `allocate` meanwhile
+    Pages,
     /// Heddle's scheduler alone, without RPC
     Placement,
     /// Only when named: submissions a second, and listing and recovering 10,000 applications
@@ -64,7 +67,13 @@ impl Work {
     /// Stock's scheduler is tried both ways wherever the scheduler is what is measured.
     pub fn setups(self, short: bool) -> Vec<Setup> {
         let stock: &[bool] = match self {
-            Self::Placement | Self::AllocateHuge | Self::Awkward | Self::Vast | Self::Churn | Self::Run => &[],
+            Self::Pages
+            | Self::Placement
+            | Self::AllocateHuge
+            | Self::Awkward
+            | Self::Vast
+            | Self::Churn
+            | Self::Run => &[],
             Self::Allocate | Self::AllocateLarge | Self::Launch if !short => &[false, true],
             Self::Recovery if short => &[],
             _ => &[false],
@@ -92,6 +101,7 @@ impl Work {
             Self::Watch => watch::measure(setup),
             Self::Priorities => priorities::measure(setup),
             Self::Services => services::measure(setup),
+            Self::Pages => pages::measure(setup),
             Self::Placement => placement::measure(setup),
         }
     }

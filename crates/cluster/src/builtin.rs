@@ -38,6 +38,7 @@ impl Cluster {
         requests: &[SchedulingRequest],
     ) -> Result<(), Refusal> {
         self.live_application(id, "ask for containers for")?;
+        self.reports.touch_application(self.applications.get_mut(&id).expect("it is live"));
         self.scheduler.update_asks(id, asks, self.now)?;
         self.scheduler.update_scheduling_requests(id, requests, self.now)
     }

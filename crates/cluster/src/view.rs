@@ -75,54 +75,67 @@ impl Reports {
     }
 }
 
-fn is_due(rebuilt_at: &mut Timestamp, now: Timestamp) -> bool {
-    let is_due = now.since(*rebuilt_at) >= OLDEST_REPORT;
-    if is_due {
-        *rebuilt_at = now;
-    }
-    is_due
-}
-
 /// The reports that one reader still waits for. Later changes do not add to it, so a busy cluster cannot starve it.
+#[derive(Default)]
 pub struct Refresh {
     applications: Vec<ApplicationId>,
     nodes: Vec<NodeKey>,
+    /// When it began, if it rebuilds all applications' reports and not only the stale ones.
+    all_applications: Option<Timestamp>,
+    all_nodes: Option<Timestamp>,
 }
 
 impl Cluster {
     /// Starts a read of all reports, which [`continue_view`](Self::continue_view) finishes.
     pub fn begin_view(&mut self) -> Refresh {
-        if is_due(&mut self.reports.applications_rebuilt_at, self.now) {
-            self.applications.values_mut().for_each(|application| self.reports.touch_application(application));
-        }
-        Refresh { applications: self.reports.stale_applications.iter().copied().collect(), ..self.begin_node_view() }
+        let Refresh { nodes, all_nodes, .. } = self.begin_node_view();
+        Refresh { nodes, all_nodes, ..self.begin_application_view() }
     }
 
-    /// The same for a reader of nodes alone, whose view of applications may be out of date.
-    pub fn begin_node_view(&mut self) -> Refresh {
-        if is_due(&mut self.reports.nodes_rebuilt_at, self.now) {
-            for key in self.nodes.all().collect::<Vec<_>>() {
-                self.reports.touch_node(key, &mut self.nodes[key]);
-            }
+    /// The same for a reader of applications alone, whose view of nodes may be out of date.
+    pub fn begin_application_view(&mut self) -> Refresh {
+        if self.now.since(self.reports.applications_rebuilt_at) < OLDEST_REPORT {
+            return self.begin_outline_view();
         }
-        Refresh { applications: Vec::new(), nodes: self.reports.stale_nodes.iter().copied().collect() }
+        let mut applications = Vec::from_iter(self.applications.keys().copied());
+        applications.sort_unstable();
+        Refresh { applications, all_applications: Some(self.now), ..Refresh::default() }
+    }
+
+    /// For a reader of applications' records, containers and demand, but not of their diagnostics, shares or
+    /// reservations. It costs nothing for applications that have not changed.
+    pub fn begin_outline_view(&mut self) -> Refresh {
+        Refresh { applications: self.reports.stale_applications.iter().copied().collect(), ..Refresh::default() }
+    }
+
+    /// For a reader of nodes alone.
+    pub fn begin_node_view(&mut self) -> Refresh {
+        if self.now.since(self.reports.nodes_rebuilt_at) < OLDEST_REPORT {
+            return Refresh { nodes: self.reports.stale_nodes.iter().copied().collect(), ..Refresh::default() };
+        }
+        Refresh { nodes: self.nodes.all().collect(), all_nodes: Some(self.now), ..Refresh::default() }
     }
 
     /// Rebuilds up to `budget` reports, and gives the view once none is left.
     pub fn continue_view(&mut self, refresh: &mut Refresh, budget: usize) -> Option<View> {
         for _ in 0..budget {
             if let Some(id) = refresh.applications.pop() {
-                if self.reports.stale_applications.contains(&id) {
+                if refresh.all_applications.is_some() || self.reports.stale_applications.contains(&id) {
                     self.publish_application(id);
                 }
             } else if let Some(key) = refresh.nodes.pop() {
-                if self.reports.stale_nodes.remove(&key) {
-                    self.nodes[key].is_stale = false;
+                if (self.reports.stale_nodes.remove(&key) || refresh.all_nodes.is_some())
+                    && let Some(node) = self.nodes.get_mut(key)
+                {
+                    node.is_stale = false;
                     let report = Arc::new(self.node_report(key));
                     self.reports.view.nodes.insert(report.id.clone(), report);
                 }
             } else {
-                return Some(self.reports.view.clone());
+                let Reports { applications_rebuilt_at, nodes_rebuilt_at, view, .. } = &mut self.reports;
+                *applications_rebuilt_at = refresh.all_applications.unwrap_or(*applications_rebuilt_at);
+                *nodes_rebuilt_at = refresh.all_nodes.unwrap_or(*nodes_rebuilt_at);
+                return Some(view.clone());
             }
         }
         None

@@ -18,7 +18,7 @@ use crate::tenure::Tenure;
 use crate::tokens::Renewer;
 
 /// Reports rebuilt in one step, which keeps it well under a millisecond.
-const VIEW_BUDGET: usize = 256;
+const VIEW_BUDGET: usize = 64;
 
 #[derive(Clone)]
 pub(crate) struct Engine(Arc<Shared>);
@@ -114,9 +114,19 @@ impl Engine {
         (answer, stored)
     }
 
-    /// Every report, as of now. Scheduling goes on while they are rebuilt, and while the caller reads them.
+    /// Every application's report, as of now. Scheduling goes on while they are rebuilt, and while the caller reads them.
     pub(crate) async fn view(&self) -> View {
-        self.finish_view(self.step(Cluster::begin_view)).await
+        self.finish_view(self.step(Cluster::begin_application_view)).await
+    }
+
+    /// The same, but their diagnostics, shares and reservations may be out of date.
+    pub(crate) async fn outlines(&self) -> View {
+        self.finish_view(self.step(Cluster::begin_outline_view)).await
+    }
+
+    /// Applications' outlines, and nodes.
+    pub(crate) async fn overview(&self) -> View {
+        View { applications: self.outlines().await.applications, nodes: self.nodes().await }
     }
 
     pub(crate) async fn nodes(&self) -> NodeReports {

@@ -36,7 +36,7 @@ use crate::commands::Right;
 use crate::engine::Engine;
 
 /// Applications explained in one step of the core.
-const REASONS_IN_A_STEP: usize = 128;
+const REASONS_IN_A_STEP: usize = 64;
 
 #[derive(Clone)]
 struct Web {

@@ -41,8 +41,8 @@ async fn readiness(State(web): State<Web>) -> Result<&'static str, WebError> {
 }
 
 async fn prometheus(State(web): State<Web>) -> Result<impl IntoResponse, WebError> {
-    let (view, tree) = (web.engine.view().await, web.queues());
-    let (metrics, reasons) = (web.metrics(&view), web.all_reasons(&view).await);
+    let (view, tree) = (web.engine.overview().await, web.queues());
+    let reasons = web.all_reasons(&view).await;
     let counters = web.engine.step(|cluster| cluster.counters());
     let text = off_thread(move || {
         let mut out = Exposition::default();
@@ -50,7 +50,7 @@ async fn prometheus(State(web): State<Web>) -> Result<impl IntoResponse, WebErro
             .series(&[], web.started_at.0 / 1000);
         write_role(&mut out, true);
         crate::latency::write(&mut out);
-        write_cluster(&mut out, &view, &metrics, counters);
+        write_cluster(&mut out, &view, &web.metrics(&view), counters);
         write_queues(&mut out, &tree);
         let queue_of = |id| view.applications.get(id).map_or("", |report| &*report.record.queue);
         write_reasons(&mut out, reasons.iter().map(|(id, reason)| (queue_of(id), reason)));
@@ -159,9 +159,9 @@ fn write_reasons<'a>(out: &mut Exposition, reasons: impl Iterator<Item = (&'a st
 }
 
 async fn beans(State(web): State<Web>, Parameters(query): Parameters<BeanQuery>) -> Result<Json<Value>, WebError> {
-    let (view, tree) = (web.engine.view().await, web.queues());
-    let metrics = web.metrics(&view);
+    let (view, tree) = (web.engine.overview().await, web.queues());
     off_thread(move || {
+        let metrics = web.metrics(&view);
         let bean = |name: &str, attributes: &dyn Fn() -> Value| query.bean("ResourceManager", name, attributes);
         let mut beans = vec![
             bean("ClusterMetrics", &|| cluster_bean(&metrics)),

@@ -25,7 +25,7 @@ pub(super) async fn page(State(web): State<Web>, Parameters(listing): Parameters
         queues: Vec::from_iter((!queue.is_empty()).then(|| queue.clone())),
         ..RecordFilter::default()
     };
-    let view = web.engine.view().await;
+    let view = web.engine.outlines().await;
     Ok(frame("Applications", "Applications", off_thread(move || content(&view, &filter, listing)).await?))
 }
 

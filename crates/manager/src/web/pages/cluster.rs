@@ -20,7 +20,7 @@ const FEW_NODES: usize = 150;
 const LARGEST_APPLICATIONS_SHOWN: usize = 8;
 
 pub(super) async fn page(State(web): State<Web>, Extension(caller): Extension<Caller>) -> Page {
-    let view = web.engine.view().await;
+    let view = web.engine.overview().await;
     let hidden = web.hidden_from(&caller, &view).await;
     let mut reasons = web.all_reasons(&view).await;
     let content = off_thread(move || {

@@ -4,9 +4,9 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::{Extension, Json};
 use heddle_api::cluster::{
-    Application, ApplicationReply, Applications, ApplicationsReply, Attempt, AttemptDetails, AttemptReply, Attempts,
-    AttemptsReply, Container, ContainerReply, ContainersReply, PriorityBody, QueueBody, StateBody, StateChange,
-    Timeout, TimeoutBody, TimeoutKind, Timeouts, TimeoutsReply,
+    Application, ApplicationReply, Attempt, AttemptDetails, AttemptReply, Attempts, AttemptsReply, Container,
+    ContainerReply, ContainersReply, PriorityBody, QueueBody, StateBody, StateChange, Timeout, TimeoutBody,
+    TimeoutKind, Timeouts, TimeoutsReply,
 };
 use heddle_gate::{Body, Parameters, Segments, WebError};
 use heddle_model::{
@@ -15,9 +15,9 @@ use heddle_model::{
 };
 
 use super::filter::{record_filter, single};
-use super::{Reply, comma_list, large, rooted};
+use super::{Reply, comma_list, large, listing, rooted};
 use crate::commands::Right;
-use crate::web::{Web, now};
+use crate::web::{Web, now, off_thread};
 
 /// Fields that `deSelects` may leave out.
 const OPTIONAL_FIELDS: [&str; 5] =
@@ -67,15 +67,13 @@ pub(super) async fn list(
     let limit = single(&pairs, "limit")?.map_or(usize::MAX, std::num::NonZero::get);
     let view = web.engine.view().await;
     let hidden = web.hidden_from(&caller, &view).await;
-    large(move || {
+    Ok(off_thread(move || {
         // A limit keeps the newest.
         let chosen = view.applications.values().rev().filter(|report| filter.accepts(&report.record)).take(limit);
-        let mut app: Vec<_> =
-            chosen.map(|report| describer.describe(report, !hidden.contains(&report.record.id))).collect();
-        app.reverse();
-        ApplicationsReply { apps: Applications { app } }
+        let oldest_first = Vec::from_iter(chosen).into_iter().rev();
+        listing("app", oldest_first.map(|report| describer.describe(report, !hidden.contains(&report.record.id))))
     })
-    .await
+    .await?)
 }
 
 pub(super) async fn one(

@@ -16,7 +16,7 @@ use axum::routing::{any, get, post, put};
 use axum::{Extension, Json, Router};
 use heddle_gate::{WebError, XmlRoot};
 use heddle_model::RefusalKind;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use self::filter::comma_list;
 use super::{Web, off_thread};
@@ -87,8 +87,25 @@ fn rooted(root: &'static str, body: impl Serialize) -> Response {
 }
 
 fn encoded(body: &impl Serialize) -> Response {
-    let text = serde_json::to_vec(body).expect("reply types have only text for keys");
+    json_response(serde_json::to_vec(body).expect("reply types have only text for keys"))
+}
+
+fn json_response(text: Vec<u8>) -> Response {
     ([(header::CONTENT_TYPE, "application/json")], text).into_response()
+}
+
+/// YARN's `{"apps":{"app":[..]}}`, whose inner object is empty if the list is. Each record is encoded as it is made,
+/// into room that is set aside once: copying and touching the memory of a long listing cost a third of its time.
+fn listing<Record: Serialize>(name: &str, records: impl ExactSizeIterator<Item = Record>) -> Response {
+    const BYTES_OF_A_RECORD: usize = 3 << 10;
+    let (count, mut text) = (records.len(), format!(r#"{{"{name}s":{{"#).into_bytes());
+    if count > 0 {
+        text.reserve(count * BYTES_OF_A_RECORD);
+        text.extend(format!(r#""{name}":"#).as_bytes());
+        serde_json::Serializer::new(&mut text).collect_seq(records).expect("records have only text for keys");
+    }
+    text.extend(b"}}");
+    json_response(text)
 }
 
 /// For listings, which grow with the cluster.

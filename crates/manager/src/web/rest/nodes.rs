@@ -4,12 +4,12 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::{Extension, Json};
 use heddle_api::ResourceInfo;
-use heddle_api::cluster::{NodeReply, NodeResize, Nodes, NodesReply};
+use heddle_api::cluster::{Node, NodeReply, NodeResize};
 use heddle_gate::{Body, Parameters, Segments, WebError};
 use heddle_model::{Caller, NodeId, NodeState};
 
-use super::{Reply, comma_list, large, rooted};
-use crate::web::{Web, node_in};
+use super::{Reply, comma_list, listing, rooted};
+use crate::web::{Web, node_in, off_thread};
 
 pub(super) async fn list(
     State(web): State<Web>,
@@ -17,11 +17,11 @@ pub(super) async fn list(
 ) -> Result<Response, WebError> {
     let states: Vec<NodeState> = comma_list(&pairs, "states")?;
     let nodes = web.engine.nodes().await;
-    large(move || {
+    Ok(off_thread(move || {
         let chosen = nodes.values().filter(|report| states.is_empty() || states.contains(&report.state));
-        NodesReply { nodes: Nodes { node: chosen.map(|report| (&**report).into()).collect() } }
+        listing("node", Vec::from_iter(chosen).into_iter().map(|report| Node::from(&**report)))
     })
-    .await
+    .await?)
 }
 
 pub(super) async fn one(State(web): State<Web>, Segments(id): Segments<NodeId>) -> Reply<NodeReply> {

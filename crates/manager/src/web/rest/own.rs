@@ -22,7 +22,7 @@ pub(super) struct Search {
 }
 
 pub(super) async fn find(State(web): State<Web>, Parameters(Search { text }): Parameters<Search>) -> Reply<Found> {
-    let view = web.engine.view().await;
+    let view = web.engine.outlines().await;
     let named = view.applications.values().filter(|report| report.record.name == text);
     Ok(Json(Found {
         by_id: view.applications.keys().copied().filter(|id| is_end_of(&text, *id)).collect(),

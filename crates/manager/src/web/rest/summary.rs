@@ -17,8 +17,9 @@ pub(super) async fn user(State(web): State<Web>, Extension(caller): Extension<Ca
     )
 }
 
-pub(super) async fn metrics(State(web): State<Web>) -> Json<MetricsReply> {
-    Json(MetricsReply { cluster_metrics: web.metrics(&web.engine.view().await) })
+pub(super) async fn metrics(State(web): State<Web>) -> Reply<MetricsReply> {
+    let view = web.engine.overview().await;
+    Ok(Json(MetricsReply { cluster_metrics: off_thread(move || web.metrics(&view)).await? }))
 }
 
 pub(super) async fn scheduler(State(web): State<Web>) -> Result<Response, WebError> {
@@ -36,7 +37,7 @@ pub(super) async fn statistics(
         [only] => only.to_lowercase(),
         _ => return Err(RefusalKind::Invalid.because("applicationTypes takes one type at a time here").into()),
     };
-    let view = web.engine.view().await;
+    let view = web.engine.outlines().await;
     let records = || view.applications.values().map(|report| &report.record);
     let count = |state| {
         records().filter(|one| one.state() == state && (kind == "*" || one.kind.eq_ignore_ascii_case(&kind))).count()
