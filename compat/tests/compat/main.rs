@@ -9,6 +9,7 @@ mod failover;
 mod faults;
 mod flink;
 mod harness;
+mod installed;
 mod kerberos;
 mod launch;
 mod listing;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::harness::Place;
+use crate::harness::{Outcome, Place};
 
 fn write_queues(place: &Place, folder: &str, capacities: &[(&str, &str)]) -> Result<()> {
     let names: Vec<_> = capacities.iter().map(|(name, _)| *name).collect();
@@ -102,5 +102,64 @@ fn against_shows_who_gains_and_who_loses() -> Result<()> {
     let change = &report["queueChanges"][0];
     assert_eq!((&change["queue"], &change["change"]), (&json!("root.etl"), &json!("loses")));
     assert_eq!(change["after"]["guarantee"], 0.25);
+    Ok(())
+}
+
+/// spotify/snakebite#243
+#[test]
+fn a_site_file_that_only_includes_another_takes_effect_or_names_the_missing_one() -> Result<()> {
+    let place = Place::new()?;
+    place.write_site("conf/part.xml", &[("yarn.nodemanager.resource.memory-mb", "3072")])?;
+    let include =
+        r#"<configuration xmlns:xi="http://www.w3.org/2001/XInclude"><xi:include href="part.xml"/></configuration>"#;
+    std::fs::write(place.path("conf/yarn-site.xml"), include)?;
+    assert!(place.heddle(&["up", "--conf", "conf", "--", "true"])?.errors.contains("with 3 GB"));
+
+    std::fs::remove_file(place.path("conf/part.xml"))?;
+    for arguments in [&["check", "--conf", "conf"][..], &["up", "--conf", "conf", "--", "true"]] {
+        let Outcome { code, output, errors } = place.heddle(arguments)?;
+        assert_eq!(code, Some(1));
+        assert!((output + &errors).contains("conf/yarn-site.xml:1: error: cannot include `part.xml`"), "{errors}");
+    }
+    Ok(())
+}
+
+/// INSATunisia/TP-BigData#2
+#[test]
+fn a_key_that_lacks_some_words_is_corrected_by_check_and_by_a_start() -> Result<()> {
+    let place = Place::new()?;
+    let stem = "yarn.nodemanager.disk-health-checker.max-disk-utilization";
+    place.write_site("conf/yarn-site.xml", &[(format!("{stem}-percentage"), "99")])?;
+    let warning = format!("{stem}-percentage: unknown key; did you mean {stem}-per-disk-percentage?");
+    for arguments in [&["check", "--conf", "conf"][..], &["up", "--conf", "conf", "--", "true"]] {
+        let Outcome { code, output, errors } = place.heddle(arguments)?;
+        assert_eq!(code, Some(0));
+        assert!((output + &errors).contains(&warning), "{errors}");
+    }
+    Ok(())
+}
+
+#[test]
+fn no_host_that_the_files_name_is_contacted() -> Result<()> {
+    let (place, listener) = (Place::new()?, std::net::TcpListener::bind("127.0.0.1:0")?);
+    let address = listener.local_addr()?.to_string();
+    let (web, hdfs) = (format!("http://{address}/list"), format!("hdfs://{address}/list"));
+    place.write_site(
+        "conf/yarn-site.xml",
+        &[
+            ("fs.defaultFS", format!("hdfs://{address}")),
+            ("hadoop.zk.address", address.clone()),
+            ("yarn.resourcemanager.webapp.address", address.clone()),
+            ("yarn.resourcemanager.nodes.exclude-path", hdfs.clone()),
+            ("yarn.nodemanager.remote-app-log-dir", hdfs),
+        ],
+    )?;
+    std::fs::write(
+        place.path("conf/core-site.xml"),
+        format!(r#"<!DOCTYPE configuration SYSTEM "{web}"><configuration/>"#),
+    )?;
+    assert!(place.heddle(&["check", "--conf", "conf"])?.output.contains("exclude-path"));
+    listener.set_nonblocking(true)?;
+    assert_eq!(listener.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
     Ok(())
 }

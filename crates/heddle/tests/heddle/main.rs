@@ -3,5 +3,7 @@
 mod check;
 mod daemons;
 mod harness;
-mod packages;
+mod manual;
+#[cfg(feature = "shared-data")]
+mod real_sites;
 mod up;
