@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 
 use anyhow::{Context, Result};
-use heddle_compat::{Port, Product, Run, http, repository, wait_until};
+use heddle_compat::{Port, Product, Run, http, repository, wait_for, wait_until};
 use heddle_model::escaped;
 use serde_json::{Value, json};
 
@@ -11,7 +11,11 @@ use super::{plan, three_jobs};
 
 #[test]
 fn prometheus_scrapes_both_daemons_and_answers_the_rules_and_the_dashboard() -> Result<()> {
-    let mut cluster = plan(Product::Heddle).start()?;
+    let mut cluster = plan(Product::Heddle).prepare()?;
+    cluster.nodes[0].daemon.spawn()?;
+    let alone = wait_for("the node to listen", || Ok(http("GET", &cluster.nodes[0].web, "/ready", None).ok()))?;
+    assert!(alone.status == 503 && alone.body.contains("has not registered"), "{alone:?}");
+    cluster.restart_stopped()?;
     three_jobs(&cluster, "launched")?;
     let (manager, node) = (&cluster.ports.web, &cluster.nodes[0].web);
     let mut exposed = String::new();

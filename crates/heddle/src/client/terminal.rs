@@ -41,7 +41,7 @@ impl Listing {
     pub fn new<'a>(headers: impl IntoIterator<Item = &'a str>) -> Self {
         let mut table = Table::new();
         table.load_style(presets::NOTHING).set_truncation_indicator("…");
-        table.set_header(headers.into_iter().map(|name| Cell::new(name).add_attribute(Attribute::Bold)));
+        table.set_header(one_line(headers.into_iter().map(|name| Cell::new(name).add_attribute(Attribute::Bold))));
         for column in table.column_iter_mut() {
             column.set_padding((0, 2)).set_constraint(ColumnConstraint::ContentWidth);
         }
@@ -70,9 +70,7 @@ impl Listing {
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) -> &mut Self {
-        let mut row = Row::from(cells);
-        row.max_height(1);
-        self.0.add_row(row);
+        self.0.add_row(one_line(cells));
         self
     }
 
@@ -83,6 +81,12 @@ impl Listing {
     pub fn print(&self) -> io::Result<()> {
         writeln!(io::stdout().lock(), "{}", self.text())
     }
+}
+
+fn one_line(cells: impl IntoIterator<Item = Cell>) -> Row {
+    let mut row = Row::from(cells);
+    row.max_height(1);
+    row
 }
 
 /// Anyone's text, broken between words to fit a terminal.

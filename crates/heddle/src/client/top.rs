@@ -11,7 +11,6 @@ use crossterm::{cursor, execute, queue};
 use heddle_api::Client;
 use heddle_api::cluster::{ApplicationsReply, Metrics, MetricsReply};
 use heddle_api::words::{memory, short_id};
-use heddle_model::ApplicationState;
 
 use super::applications;
 use super::terminal::wrapped;
@@ -83,7 +82,7 @@ fn frame(manager: &Client, most_rows: usize) -> Result<String> {
     let mut text = summary(&manager.get::<MetricsReply>("/ws/v1/cluster/metrics")?.cluster_metrics);
     let path = "/ws/v1/cluster/apps?states=ACCEPTED,RUNNING&deSelects=resourceInfo,timeouts";
     let mut live = manager.get::<ApplicationsReply>(path)?.apps.app;
-    let waiting = live.iter().filter(|application| application.state == ApplicationState::Accepted);
+    let waiting = live.iter().filter(|application| !application.diagnostics.is_empty());
     for application in waiting.take(MOST_REASONS_SHOWN) {
         let reason = application.diagnostics.lines().next().unwrap_or_default();
         writeln!(text, "\n{}", wrapped(&format!("{}: {reason}", short_id(application.id))))?;

@@ -70,7 +70,10 @@ fn parse(text: &str) -> Result<ServiceSpec> {
     let spec = serde_saphyr::with_deserializer_from_str(text, |yaml| {
         serde::Deserialize::deserialize(serde_path_to_error::Deserializer::new(yaml, &mut track))
     });
-    spec.map_err(|error| anyhow!(describe_field_error(&track.path().to_string(), &error.without_snippet().to_string())))
+    spec.map_err(|error| {
+        let complaint = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        anyhow!(describe_field_error(&track.path().to_string(), &complaint))
+    })
 }
 
 /// A relative path that exists beside the Yarnfile means that file. A template is read here, so that it is part of

@@ -40,7 +40,11 @@ pub struct Logs {
 impl Logs {
     pub async fn find(host: &Host, caller: &Caller, id: ContainerId) -> Result<Self, WebError> {
         let missing = || {
-            let advice = if host.settings.logs.aggregation_enabled { "; they may have been aggregated" } else { "" };
+            let advice = if host.settings.logs.aggregation_enabled {
+                "; they may have been aggregated, and `heddle logs` reads those"
+            } else {
+                ""
+            };
             RefusalKind::NotFound.because(format!("{} has no logs of {id}{advice}", host.id))
         };
         let owner = host.application(id.application()).ok_or_else(missing)?;
