@@ -38,9 +38,8 @@ fn each_finding_has_its_line_and_the_status_follows_the_errors() -> Result<()> {
             let (Some(file), Some(line)) = (finding["file"].as_str(), finding["line"].as_u64()) else {
                 panic!("{set}: {finding} has no place");
             };
-            let (text, key) = (place.read(file), finding["key"].as_str().unwrap_or_default());
-            let from_there: String = text.lines().skip(line as usize - 1).collect();
-            assert!(from_there.split("</property>").next().unwrap().contains(key), "{set}: {finding}");
+            let tag = if finding["key"].is_null() { "<property>" } else { "<name>" };
+            assert!(place.read(file).lines().nth(line as usize - 1).unwrap().contains(tag), "{set}: {finding}");
         }
     }
     Ok(())

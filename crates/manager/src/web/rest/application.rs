@@ -67,13 +67,13 @@ pub(super) async fn list(
     let limit = single(&pairs, "limit")?.map_or(usize::MAX, std::num::NonZero::get);
     let view = web.engine.view().await;
     let hidden = web.hidden_from(&caller, &view).await;
-    Ok(off_thread(move || {
+    off_thread(move || {
         // A limit keeps the newest.
         let chosen = view.applications.values().rev().filter(|report| filter.accepts(&report.record)).take(limit);
         let oldest_first = Vec::from_iter(chosen).into_iter().rev();
         listing("app", oldest_first.map(|report| describer.describe(report, !hidden.contains(&report.record.id))))
     })
-    .await?)
+    .await
 }
 
 pub(super) async fn one(

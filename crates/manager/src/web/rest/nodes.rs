@@ -17,11 +17,11 @@ pub(super) async fn list(
 ) -> Result<Response, WebError> {
     let states: Vec<NodeState> = comma_list(&pairs, "states")?;
     let nodes = web.engine.nodes().await;
-    Ok(off_thread(move || {
+    off_thread(move || {
         let chosen = nodes.values().filter(|report| states.is_empty() || states.contains(&report.state));
         listing("node", Vec::from_iter(chosen).into_iter().map(|report| Node::from(&**report)))
     })
-    .await?)
+    .await
 }
 
 pub(super) async fn one(State(web): State<Web>, Segments(id): Segments<NodeId>) -> Reply<NodeReply> {
