@@ -1,5 +1,6 @@
 //! Clusters under Kerberos, with a real KDC.
 
+mod failover;
 mod jobs;
 mod mixed;
 mod rpc;
