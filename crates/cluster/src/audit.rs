@@ -56,7 +56,7 @@ impl Cluster {
         for key in self.nodes.all() {
             let node = &self.nodes[key];
             for (id, container) in &node.containers {
-                ensure!(container.is_held() == self.holds_container(*id), "{id} and its application disagree");
+                ensure!(container.is_held() == (self.node_of(*id) == Some(key)), "{id} and its application disagree");
             }
             let counted = node.containers.values().filter(|container| container.is_counted);
             let taken: Resource = counted.map(|container| &container.grant.resource).sum();

@@ -69,7 +69,7 @@ impl Cluster {
         self.node_of(id).is_some()
     }
 
-    fn node_of(&self, id: ContainerId) -> Option<NodeKey> {
+    pub(crate) fn node_of(&self, id: ContainerId) -> Option<NodeKey> {
         self.applications.get(&id.application())?.containers.get(&id).copied()
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heddle_model::{ContainerId, Refusal};
+use heddle_model::{ContainerId, Refusal, RefusalKind};
 
 use crate::account::{Account, Usage};
 use crate::application::Application;
@@ -76,11 +76,12 @@ impl Scheduler {
     }
 
     /// Counts a container from before a restart, whatever the limits. One whose application is unknown only takes room
-    /// until it is freed. Restoring a container twice changes nothing.
+    /// until it is freed. Restoring a container twice on one node changes nothing.
     pub fn restore(&mut self, restored: Restored<'_>) -> Result<(), Refusal> {
         let node = self.node_named(restored.node)?;
-        if self.container_with(restored.id).is_some() {
-            return Ok(());
+        if let Some(known) = self.container_with(restored.id) {
+            let is_same = self.containers[known].node == node;
+            return is_same.then_some(()).ok_or_else(|| RefusalKind::Invalid.because("it is on another node"));
         }
         let size = self.measure.vector(restored.size);
         let owner = self.application_keys.get(&restored.id.application()).copied().map(|application| {

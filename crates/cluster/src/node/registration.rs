@@ -159,6 +159,7 @@ impl Cluster {
             self.nodes[key].is_from_before_restart
                 && application.record.master != MasterKind::BuiltIn
                 && application.hears_of(id)
+                && !application.containers.contains_key(&id)
                 && !application.early_releases.contains(&id)
         });
         let Some(application) = heir else { return self.drain_stray(key, grant) };
@@ -183,13 +184,15 @@ impl Cluster {
             return;
         }
         let Grant { resource: size, is_master, tags, .. } = &container.grant;
-        if let Err(refusal) = self.scheduler.restore(Restored { id, node: &node.id, size, is_master: *is_master, tags })
-        {
-            return self.stop_container(id, ExitStatus::KILLED_BY_MANAGER, &format!("Cannot restore it: {refusal}"));
-        }
-        container.is_counted = true;
-        if !container.is_held() {
-            self.scheduler.release(id);
+        let restored = self.scheduler.restore(Restored { id, node: &node.id, size, is_master: *is_master, tags });
+        container.is_counted = restored.is_ok();
+        match (restored, container.is_held()) {
+            (Ok(()), false) => self.scheduler.release(id),
+            (Err(refusal), true) => {
+                self.stop_container(id, ExitStatus::KILLED_BY_MANAGER, &format!("Cannot restore it: {refusal}"));
+            }
+            // A node that comes back under another name brings containers that still count under its old one.
+            (Err(_), false) | (Ok(()), true) => {}
         }
     }
 

@@ -22,6 +22,19 @@ fn pinned(index: u16) -> AllocateRequest {
 }
 
 #[test]
+fn a_node_that_returns_under_another_name_does_not_upset_the_accounts() {
+    let mut rig = Rig::new(1);
+    let attempt = rig.unmanaged(|_| {});
+    let id = rig.run(attempt, gigabytes(1), 1)[0].id;
+    rig.held.get_mut(&id).unwrap().grant.node = node(1);
+    rig.register(&node(1));
+    assert_eq!(rig.beat(&node(1)).clean_up, [id]);
+    rig.exit(id, 143);
+    assert_eq!(rig.report(attempt.application).usage.used, gigabytes(1));
+    assert_eq!(rig.node_report(&node(0)).used, gigabytes(1));
+}
+
+#[test]
 fn a_lost_nodes_containers_end_and_are_killed_if_it_returns() {
     let mut rig = Rig::with(1, |settings| settings.node_expiry = Duration::from_secs(5));
     let attempt = rig.unmanaged(|_| {});
