@@ -15,8 +15,7 @@ fn bash_completes_commands_and_their_options() -> Result<()> {
 #[test]
 fn the_manuals_cluster_is_accepted_without_a_remark() -> Result<()> {
     let place = Place::new()?;
-    let page =
-        include_str!("../../../../docs/cluster.md").replace("/etc/hadoop/conf", &place.path("").to_string_lossy());
+    let page = include_str!("../../../../docs/cluster.md").replace("/etc/heddle", &place.path("").to_string_lossy());
     let files: Vec<_> = page.split("```xml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     std::fs::write(place.path("yarn-site.xml"), files[0])?;
     std::fs::write(place.path("capacity-scheduler.xml"), files[1])?;
