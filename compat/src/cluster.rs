@@ -233,9 +233,10 @@ impl Cluster {
         self.wait_until_ready()
     }
 
-    /// An error if a daemon has ended by itself.
+    /// An error if a manager or a node has ended by itself.
     pub fn check_running(&mut self) -> Result<()> {
-        self.daemons().try_for_each(Daemon::check_running)
+        let servers = self.zookeeper.as_ref().map_or(0, |zookeeper| zookeeper.servers.len());
+        self.daemons().skip(servers).try_for_each(Daemon::check_running)
     }
 
     fn daemons(&mut self) -> impl Iterator<Item = &mut Daemon> {

@@ -93,6 +93,10 @@ impl Injuries {
         let ours: Vec<_> = network.hosts().iter().flat_map(Host::processes).map(|(id, _)| id).collect();
         self.frozen.into_iter().filter(|id| ours.contains(id)).try_for_each(|id| send(id, Signal::CONT))?;
         self.cut.iter().try_for_each(|(one, other)| network.heal(one, other))?;
+        // ZooKeeper has faults of its own, at which a server may exit.
+        for server in cluster.zookeeper.iter_mut().flat_map(|zookeeper| &mut zookeeper.servers) {
+            server.check_running().or_else(|_| server.wait().map(drop))?;
+        }
         cluster.spawn_all()
     }
 
