@@ -1,5 +1,7 @@
 //! Commands for the clients of a cluster: Heddle's own, Hadoop's, Spark's and Flink's. Run them with [`crate::Run`].
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -87,10 +89,25 @@ impl Cluster {
             ["node", rest @ ..] => ("NodeCLI", rest),
             ["queue", rest @ ..] => ("QueueCLI", rest),
             ["rmadmin", rest @ ..] => ("RMAdminCLI", rest),
+            ["top", rest @ ..] => ("TopCLI", rest),
             other => bail!("`yarn` has no command {other:?}"),
         };
         let mut command = self.java(Bundle::Hadoop, &format!("org.apache.hadoop.yarn.client.cli.{class}"))?;
         command.args(arguments);
+        Ok(command)
+    }
+
+    /// A Python script, named from the repository's root, that has skein and yarn-api-client.
+    pub fn python_client(&self, script: &str) -> Result<Command> {
+        let conf = self.client_conf_folder(Bundle::Hadoop)?;
+        // skein asks this script for Hadoop's class path.
+        let yarn = format!("#!/bin/sh\necho '{}:{}'\n", conf.display(), Bundle::Hadoop.classpath()?);
+        fs::set_permissions(self.scratch.write("bin/yarn", yarn)?, Permissions::from_mode(0o755))?;
+        let mut command = self.scratch.command("python3");
+        command.env("PATH", format!("{}/bin:{}", self.folder().display(), std::env::var("PATH")?));
+        command.env("PYTHONPATH", Bundle::PythonClients.folder()?).env("SKEIN_CONFIG", self.folder().join("skein"));
+        command.env("SKEIN_DRIVER_JAVA_OPTIONS", CHEAP_JAVA.join(" ")).env("no_proxy", "*").env("NO_PROXY", "*");
+        command.env("HADOOP_CONF_DIR", conf).env("JAVA_HOME", java_home()?).arg(repository().join(script));
         Ok(command)
     }
 

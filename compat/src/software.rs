@@ -19,6 +19,10 @@ pub enum Bundle {
     Hadoop,
     /// The same for Hadoop 3.4.2, with distributed shell, YARN Services and the MapReduce examples.
     HadoopExamples,
+    /// The client and the MapReduce of Hadoop 2.10.2, with its examples.
+    Hadoop2,
+    /// A folder for `PYTHONPATH` with skein and yarn-api-client.
+    PythonClients,
     /// A folder that holds `pyflink`, with Flink's `lib` and `plugins`.
     Flink,
     /// The daemons and tools of HDFS 3.5.0.
@@ -36,6 +40,8 @@ impl Bundle {
         match self {
             Self::Hadoop => "hadoop",
             Self::HadoopExamples => "hadoop-examples",
+            Self::Hadoop2 => "hadoop-2",
+            Self::PythonClients => "python-clients",
             Self::Flink => "flink",
             Self::Hdfs => "hdfs",
             Self::HBase => "hbase",
@@ -46,7 +52,7 @@ impl Bundle {
 
     /// The bundle's folder, fetched on first use.
     pub fn folder(self) -> Result<PathBuf> {
-        static FOLDERS: [OnceLock<PathBuf>; 8] = [const { OnceLock::new() }; 8];
+        static FOLDERS: [OnceLock<PathBuf>; 16] = [const { OnceLock::new() }; 16];
         once(&FOLDERS[self as usize], || {
             let output = Command::new("python3")
                 .arg(repository().join("scripts/fetch"))
@@ -64,7 +70,7 @@ impl Bundle {
         let jars = match self {
             Self::Flink => "pyflink/lib/*",
             Self::Spark => "pyspark/jars/*",
-            Self::Hadoop | Self::HadoopExamples | Self::Hdfs | Self::HBase | Self::Tez => "*",
+            _ => "*",
         };
         Ok(format!("{}/{jars}", self.folder()?.display()))
     }

@@ -16,6 +16,7 @@ mod listing;
 mod manager;
 mod mixed;
 mod node;
+mod on_hdfs;
 mod services;
 mod shares;
 mod shuffle;

@@ -5,53 +5,11 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use heddle_compat::{Bundle, Cluster, Finished, Plan, Product, Run, wait_for, wait_until};
-
-const SMALL_JAVA: &str = "-Xmx256m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData";
+use heddle_compat::{Bundle, Cluster, Finished, Plan, Product, Run, wait_for, wait_until, with_network_rights};
 
 fn start(plan: Plan, jars: Bundle, more: &[(&str, &str)]) -> Result<Cluster> {
-    let mut cluster = prepare(plan, jars, more)?;
+    let mut cluster = plan.prepare_for_map_reduce(jars, more)?;
     cluster.restart_stopped().map(|()| cluster)
-}
-
-/// A cluster whose nodes shuffle on free ports, with settings for small jobs on `jars`.
-pub(crate) fn prepare(plan: Plan, jars: Bundle, more: &[(&str, &str)]) -> Result<Cluster> {
-    let mut cluster = plan
-        .yarn("yarn.nodemanager.aux-services", "mapreduce_shuffle")
-        .yarn("yarn.nodemanager.aux-services.mapreduce_shuffle.class", "org.apache.hadoop.mapred.ShuffleHandler")
-        .prepare()?;
-    let (classpath, staging) = (jars.classpath()?, format!("{}/staging", cluster.folder().display()));
-    let settings = [
-        ("mapreduce.shuffle.port", "0"),
-        ("mapreduce.framework.name", "yarn"),
-        ("mapreduce.application.classpath", &classpath),
-        ("yarn.app.mapreduce.am.staging-dir", &staging),
-        ("yarn.app.mapreduce.am.resource.mb", "512"),
-        ("yarn.app.mapreduce.am.command-opts", SMALL_JAVA),
-        ("yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms", "200"),
-        ("mapreduce.map.memory.mb", "512"),
-        ("mapreduce.map.java.opts", SMALL_JAVA),
-        ("mapreduce.map.speculative", "false"),
-        ("mapreduce.reduce.memory.mb", "512"),
-        ("mapreduce.reduce.java.opts", SMALL_JAVA),
-        ("mapreduce.reduce.speculative", "false"),
-        ("mapreduce.task.io.sort.mb", "16"),
-        ("mapreduce.client.completion.pollinterval", "200"),
-    ];
-    cluster.configure(|site| {
-        settings.iter().chain(more).fold(site, |site, (key, value)| site.set("mapred-site.xml", key, value))
-    })?;
-    Ok(cluster)
-}
-
-/// Writes two files of words into `input`, and returns how often each word comes.
-fn write_words(cluster: &Cluster) -> Result<BTreeMap<String, u32>> {
-    let counts: BTreeMap<_, _> = (0..3000).map(|word| (format!("word{word}"), 2 * (1 + word % 7))).collect();
-    let half: String =
-        counts.iter().map(|(word, count)| format!("{word} ").repeat(*count as usize / 2) + "\n").collect();
-    cluster.scratch.write("input/first", &half)?;
-    cluster.scratch.write("input/second", &half)?;
-    Ok(counts)
 }
 
 /// The reduces' files, joined in order.
@@ -80,7 +38,7 @@ fn assert_counters(job: &Finished, counters: &[&str]) {
 fn word_count_shuffles_after_the_node_is_killed() -> Result<()> {
     let early_reduces = [("mapreduce.job.reduce.slowstart.completedmaps", "0")];
     let mut cluster = start(Plan::new(Product::Heddle), Bundle::Hadoop, &early_reduces)?;
-    let expected = write_words(&cluster)?;
+    let expected = cluster.write_words()?;
     cluster.compile(Bundle::Hadoop, "compat/jobs/WordCount.java")?;
     cluster.scratch.command("jar").args(["cf", "job.jar", "-C", "classes", "."]).succeed()?;
     let paths = ["job.jar", "input", "output", "release"].map(|name| cluster.folder().join(name));
@@ -117,15 +75,32 @@ fn word_count_shuffles_over_tls() -> Result<()> {
     // Large enough to fill a socket.
     let words: Vec<_> = (0..300_000).map(|word| format!("word-{word:012}")).collect();
     cluster.scratch.write("input/words", words.join(" "))?;
-    let [input, output] = ["input", "output"].map(|name| cluster.folder().join(name));
-    let mut client = cluster.java(jars, "org.apache.hadoop.examples.WordCount")?;
-    assert_counters(&client.args([&input, &output]).succeed()?, &["Shuffled Maps =1", "Failed Shuffles=0"]);
-    assert!(read_counts(&output)?.into_iter().eq(words.into_iter().map(|word| (word, 1))));
+    assert_counters(
+        &cluster.example_word_count(jars, "output")?.succeed()?,
+        &["Shuffled Maps =1", "Failed Shuffles=0"],
+    );
+    assert!(read_counts(&cluster.folder().join("output"))?.into_iter().eq(words.into_iter().map(|word| (word, 1))));
     Ok(())
 }
 
+/// The job's master and tasks are Hadoop 2's too.
 #[test]
-fn terasort_on_two_nodes_passes_teravalidate() -> Result<()> {
+fn a_job_of_hadoop_2_counts_words() -> Result<()> {
+    let cluster = start(Plan::new(Product::under_test()), Bundle::Hadoop2, &[])?;
+    let expected = cluster.write_words()?;
+    let job = cluster.example_word_count(Bundle::Hadoop2, "output")?.succeed()?;
+    assert_counters(&job, &["Shuffled Maps =2", "Failed Shuffles=0"]);
+    assert_eq!(read_counts(&cluster.folder().join("output"))?, Vec::from_iter(expected));
+    Ok(())
+}
+
+/// The client, the manager and each node have a network namespace and an address of their own.
+#[test]
+fn terasort_on_two_hosts_passes_teravalidate() -> Result<()> {
+    with_network_rights("shuffle::terasort_on_two_hosts_passes_teravalidate", sort_and_validate)
+}
+
+fn sort_and_validate() -> Result<()> {
     const ROWS: usize = 100_000;
     let jars = Bundle::HadoopExamples;
     // Each node has room for two containers, so the master and three maps need both.
@@ -136,7 +111,7 @@ fn terasort_on_two_nodes_passes_teravalidate() -> Result<()> {
         ("mapreduce.job.reduces", "2"),
         ("mapreduce.shuffle.connection-keep-alive.enable", "true"),
     ];
-    let cluster = start(plan, jars, &settings)?;
+    let cluster = start(plan.on_separate_hosts(), jars, &settings)?;
     let [rows, sorted, report] = ["rows", "sorted", "report"].map(|name| cluster.folder().join(name));
     let example = |name| cluster.java(jars, &format!("org.apache.hadoop.examples.terasort.{name}"));
     // Only the sort is of interest here, so the other two run inside their clients.
@@ -158,6 +133,12 @@ fn terasort_on_two_nodes_passes_teravalidate() -> Result<()> {
         assert!(logs.any(|log| log.contains("Finished spill")), "a node ran no map");
     }
 
+    let logs = cluster.heddle()?.args(["logs", &id, "--file", "syslog"]).succeed()?.stdout;
+    assert_eq!(
+        logs.matches(" syslog <==").count(),
+        cluster.container_folders(&id).iter().filter(|folder| folder.join("syslog").exists()).count()
+    );
+
     example("TeraValidate")?.arg(in_process).args([&sorted, &report]).succeed()?;
     let verdict = String::from_utf8(read_parts(&report)?)?;
     assert!(verdict.starts_with("checksum\t") && verdict.lines().count() == 1, "{verdict}");
@@ -170,32 +151,11 @@ fn terasort_on_two_nodes_passes_teravalidate() -> Result<()> {
 #[test]
 fn tez_orders_word_counts() -> Result<()> {
     let mut cluster = start(Plan::new(Product::under_test()), Bundle::Tez, &[])?;
-    let expected = write_words(&cluster)?;
-    cluster.scratch.command("tar").args(["cf", "tez.tar", "-C"]).arg(Bundle::Tez.folder()?).arg(".").succeed()?;
-    let folder = cluster.folder().display().to_string();
-    let java = format!("{SMALL_JAVA} --add-opens=java.base/java.lang=ALL-UNNAMED");
-    let settings = [
-        ("tez.lib.uris", &*format!("file://{folder}/tez.tar")),
-        ("tez.staging-dir", &format!("{folder}/staging")),
-        ("tez.am.resource.memory.mb", "512"),
-        ("tez.am.launch.cmd-opts", &java),
-        ("tez.am.launch.cluster-default.cmd-opts", "-Djava.net.preferIPv4Stack=true"),
-        ("tez.am.tez-ui.webservice.enable", "false"),
-        ("tez.task.resource.memory.mb", "512"),
-        ("tez.task.launch.cmd-opts", &java),
-        ("tez.task.launch.cluster-default.cmd-opts", "-Djava.net.preferIPv4Stack=true"),
-        ("tez.runtime.io.sort.mb", "32"),
-        ("tez.runtime.shuffle.keep-alive.enabled", "true"),
-        // Otherwise tasks read their own node's files directly.
-        ("tez.runtime.optimize.local.fetch", "false"),
-    ];
-    cluster.configure(|site| settings.iter().fold(site, |site, (key, value)| site.set("tez-site.xml", key, value)))?;
-
-    let mut example = cluster.java(Bundle::Tez, "org.apache.tez.examples.ExampleDriver")?;
-    let [input, output] = ["input", "output"].map(|name| cluster.folder().join(name));
-    let job = example.args(["orderedwordcount", "-counter"]).args([&input, &output]).arg("2").succeed()?;
+    let expected = cluster.write_words()?;
+    cluster.install_tez()?;
+    let job = cluster.tez_word_count("output")?.succeed()?;
     assert_counters(&job, &["NUM_FAILED_SHUFFLE_INPUTS=0", "SHUFFLE_BYTES_DISK_DIRECT=0"]);
-    let counts = read_counts(&output)?;
+    let counts = read_counts(&cluster.folder().join("output"))?;
     assert!(counts.is_sorted_by_key(|(_, count)| count));
     assert_eq!((counts.len(), BTreeMap::from_iter(counts)), (expected.len(), expected));
     Ok(())

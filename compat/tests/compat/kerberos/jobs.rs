@@ -36,7 +36,7 @@ fn start_with_hdfs() -> Result<(Cluster, Kdc, Hdfs)> {
                 .set("hdfs-site.xml", "dfs.permissions.enabled", false)
                 .set("hdfs-site.xml", "dfs.namenode.delegation.token.renew-interval", TOKEN_TERM_MS)
         });
-    let mut cluster = crate::shuffle::prepare(plan, Bundle::Hadoop, &[])?;
+    let mut cluster = plan.prepare_for_map_reduce(Bundle::Hadoop, &[])?;
     let kdc = Kdc::start(&mut cluster, "privacy")?;
     let hdfs = Hdfs::start(&mut cluster)?;
     cluster.restart_stopped()?;

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use heddle_compat::{Bundle, Hdfs, Run};
+use heddle_compat::{Bundle, Hdfs, Run, Signal};
 use heddle_model::{Secret, Timestamp};
 
 use super::*;
@@ -53,8 +53,14 @@ fn files_come_from_hdfs_with_their_users_rights_and_logs_go_there_after_an_outag
         reads_secret.credentials = Secret(fs::read(cluster.folder().join("token"))?.into());
         assert_eq!(Job::start(&cluster, "bob").await?.output(&reads_secret).await?, "secret");
 
-        hdfs.name_node.kill()?;
+        // A name node that takes connections and answers nothing is the outage that could hang a node.
+        cluster.configure_node(0, |site| site.core("ipc.client.rpc-timeout.ms", 500))?;
+        cluster.nodes[0].daemon.stop()?;
+        cluster.restart_stopped()?;
+        hdfs.name_node.signal(Signal::STOP)?;
         reads_secret.credentials = Secret::default();
+        assert_ended(&job.run(&reads_secret).await?, -1000, "Timed out");
+        hdfs.name_node.kill()?;
         assert_ended(&job.run(&reads_secret).await?, -1000, "cannot fetch hdfs:///in/secret");
         job.client.kill(job.id).await?;
         let id = job.id.to_string();
@@ -62,9 +68,12 @@ fn files_come_from_hdfs_with_their_users_rights_and_logs_go_there_after_an_outag
             Ok(cluster.application(&id)?["logAggregationStatus"] == "RUNNING_WITH_FAILURE")
         })?;
         assert!(job.logs.exists());
+        cluster.configure_node(0, |site| site.core("ipc.client.rpc-timeout.ms", 120_000))?;
+        cluster.nodes[0].daemon.stop()?;
         hdfs.restart_stopped()?;
+        cluster.restart_stopped()?;
         wait_until_gone(&job.logs)?;
-        assert_eq!(cluster.application(&id)?["logAggregationStatus"], "SUCCEEDED");
+        wait_until("the success to show", || Ok(cluster.application(&id)?["logAggregationStatus"] == "SUCCEEDED"))?;
         let read = cluster.yarn(&format!("logs -applicationId {id}"))?.succeed()?;
         assert!(read.says("LogContents:\n500000\n"), "{read}");
         let read = cluster.heddle()?.args(["logs", &id, "--tail", "4"]).succeed()?;

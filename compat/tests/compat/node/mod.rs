@@ -1,8 +1,10 @@
 //! A real node with real processes, driven by a master that is this test.
 
 mod accounts;
+mod aggregation;
 mod cache;
 mod disks;
+mod draining;
 mod ending;
 mod hdfs;
 mod launch;
@@ -18,7 +20,7 @@ use heddle_compat::simulated::{self, Client, Master, Simulation};
 use heddle_compat::{Cluster, Plan, Product, Reply, http, wait_for, wait_until};
 use heddle_model::{
     ApplicationId, Ask, ContainerId, ContainerStatus, LaunchSpec, LocalResource, NodeId, Resource, ResourceKind,
-    ResourceUrl, Visibility,
+    ResourceUrl, Submission, Visibility,
 };
 use heddle_wire::protocol::containers;
 use heddle_wire::rpc::Connection;
@@ -52,8 +54,12 @@ struct Job {
 
 impl Job {
     async fn start(cluster: &Cluster, user: &str) -> Result<Self> {
+        Self::start_with(cluster, user, |_| {}).await
+    }
+
+    async fn start_with(cluster: &Cluster, user: &str, change: impl FnOnce(&mut Submission)) -> Result<Self> {
         let client = Simulation::new(cluster).client(user).await?;
-        let master = client.start_unmanaged(|_| {}).await?;
+        let master = client.start_unmanaged(change).await?;
         let id = master.attempt.application;
         let node = NodeId::new("127.0.0.1", cluster.nodes[0].port.number());
         Ok(Self { id, client, master, node, logs: cluster.nodes[0].log_folder().join(id.to_string()), asks_made: 0 })

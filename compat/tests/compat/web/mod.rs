@@ -10,6 +10,7 @@ mod prometheus;
 mod proxy;
 mod rest;
 mod shapes;
+mod tools;
 mod xml;
 
 use anyhow::{Context, Result, ensure};
@@ -92,7 +93,7 @@ fn text(cluster: &Cluster, path: &str) -> Result<String> {
 }
 
 /// A `GET` with headers of the test's choosing, which follows redirects.
-fn fetch(url: &str, headers: &[(&str, &str)]) -> Result<ureq::http::Response<ureq::Body>> {
+pub(crate) fn fetch(url: &str, headers: &[(&str, &str)]) -> Result<ureq::http::Response<ureq::Body>> {
     let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
     Ok(headers.iter().fold(agent.get(url), |request, (name, value)| request.header(*name, *value)).call()?)
 }

@@ -116,6 +116,11 @@ impl Logs {
                 }
             }
         }
+        // A node that has gone since its upload holds nothing that is missing.
+        if survey.has_ended && !survey.failures.is_empty() {
+            let record: serde_json::Value = manager.get(&format!("/ws/v1/cluster/apps/{application}"))?;
+            survey.failures.retain(|_| record["app"]["logAggregationStatus"] != "SUCCEEDED");
+        }
         survey.files.sort();
         Ok(survey)
     }
