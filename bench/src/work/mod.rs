@@ -4,6 +4,7 @@ mod allocate;
 mod applications;
 mod churn;
 mod flood;
+mod jobs;
 mod launch;
 mod pages;
 mod placement;
@@ -12,6 +13,7 @@ mod recovery;
 mod run;
 mod services;
 mod shape;
+mod shuffle;
 mod start;
 mod watch;
 
@@ -57,11 +59,32 @@ pub enum Work {
     Run,
     /// The pause in grants at a restart and at a failover
     Recovery,
+    /// Node CPU for a gigabyte of shuffle, in small parts and in large
+    Shuffle,
+    /// Only when named: the wall time of a small Spark job
+    Spark,
+    /// Only when named: the wall time of a small MapReduce job
+    MapReduce,
+    /// Only when named: the wall time of a small Tez job
+    Tez,
+    /// Only when named: the wall time of a small Flink job
+    Flink,
 }
 
 impl Work {
     pub fn runs_by_default(self) -> bool {
-        !matches!(self, Self::Applications | Self::AllocateHuge | Self::Awkward | Self::Vast | Self::Churn)
+        !matches!(
+            self,
+            Self::Spark
+                | Self::MapReduce
+                | Self::Tez
+                | Self::Flink
+                | Self::Applications
+                | Self::AllocateHuge
+                | Self::Awkward
+                | Self::Vast
+                | Self::Churn
+        )
     }
 
     /// Stock's scheduler is tried both ways wherever the scheduler is what is measured.
@@ -97,6 +120,11 @@ impl Work {
             Self::Run => run::measure(setup),
             Self::Applications => applications::measure(setup),
             Self::Launch => launch::measure(setup),
+            Self::Shuffle => shuffle::measure(setup),
+            Self::Spark => jobs::spark(setup),
+            Self::MapReduce => jobs::map_reduce(setup),
+            Self::Tez => jobs::tez(setup),
+            Self::Flink => jobs::flink(setup),
             Self::Start => start::measure(setup),
             Self::Watch => watch::measure(setup),
             Self::Priorities => priorities::measure(setup),
