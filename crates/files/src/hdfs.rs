@@ -10,6 +10,7 @@ use hdfs_native::{HdfsError, WriteOptions};
 
 use crate::{Access, Download, FileSystem, Location, Login, Status, Upload};
 
+const DEFAULT_PORT: &str = "8020";
 const WRITE_BUFFER_BYTES: usize = 1 << 20;
 /// The client's own reader of Hadoop's XML knows no references or includes, so it is given no files to read.
 pub(crate) const NO_FILES: &str = "/dev/null/none";
@@ -19,7 +20,7 @@ pub(crate) struct Hdfs(Client);
 impl Hdfs {
     /// Nothing is sent until the first call.
     pub(crate) fn new(location: &Location, access: &Access) -> io::Result<Self> {
-        let builder = ClientBuilder::new().with_url(url(location));
+        let builder = ClientBuilder::new().with_url(url(location, access));
         let builder = builder.with_config_dir(NO_FILES).with_config(properties(location, access));
         let method = access.properties.get("hadoop.security.authentication");
         let builder = match &access.login {
@@ -34,14 +35,27 @@ impl Hdfs {
     }
 }
 
-pub(crate) fn url(location: &Location) -> String {
-    format!("{}://{}", location.scheme, location.authority)
+pub(crate) fn url(location: &Location, access: &Access) -> String {
+    format!("{}://{}", location.scheme, authority(location, access))
+}
+
+/// The client takes a port to mean one name node, and none to mean a name service. Hadoop goes by the configuration,
+/// and MapReduce writes the default port after a name service's name.
+fn authority(location: &Location, access: &Access) -> String {
+    let written = &location.authority;
+    let (host, port) = written.rsplit_once(':').filter(|_| !written.ends_with(']')).unwrap_or((written, DEFAULT_PORT));
+    let is_name_service = access.properties.contains_key(&format!("dfs.ha.namenodes.{host}"));
+    if is_name_service || host.is_empty() || location.scheme != "hdfs" {
+        host.to_owned()
+    } else {
+        format!("{host}:{port}")
+    }
 }
 
 pub(crate) fn properties(location: &Location, access: &Access) -> BTreeMap<String, String> {
     let mut properties = access.properties.clone();
     // A name service is given minutes to fail over. A lone name node has no standby to wait for.
-    if location.authority.contains(':') {
+    if authority(location, access).contains(':') {
         properties.entry("dfs.client.failover.max.attempts".to_owned()).or_insert_with(|| "3".to_owned());
     }
     properties
@@ -156,4 +170,25 @@ pub(crate) fn plain(error: HdfsError) -> io::Error {
         _ => ErrorKind::Other,
     };
     io::Error::new(kind, error.to_string().lines().next().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_configuration_and_not_the_port_tells_a_name_service_from_a_host() {
+        let access =
+            Access { properties: [("dfs.ha.namenodes.pair".into(), "a,b".into())].into(), ..Access::default() };
+        for (written, expected) in [
+            ("hdfs://pair/x", "hdfs://pair"),
+            ("hdfs://pair:8020/x", "hdfs://pair"),
+            ("hdfs://host/x", "hdfs://host:8020"),
+            ("hdfs://host:9000/x", "hdfs://host:9000"),
+            ("hdfs://[::1]/x", "hdfs://[::1]:8020"),
+            ("viewfs://table/x", "viewfs://table"),
+        ] {
+            assert_eq!(url(&Location::parse(written, ""), &access), expected);
+        }
+    }
 }

@@ -34,7 +34,7 @@ pub async fn fetch(location: &Location, owner: &str, access: &Access) -> io::Res
 fn client(location: &Location, access: &Access, acts_for: Option<&str>) -> io::Result<Client> {
     let login = access.login.as_ref().ok_or_else(|| io::Error::other("tokens need Kerberos"))?;
     let mut builder = ClientBuilder::new()
-        .with_url(url(location))
+        .with_url(url(location, access))
         .with_config_dir(NO_FILES)
         .with_config(properties(location, access))
         .with_kerberos_principal(&login.principal)
