@@ -38,7 +38,9 @@ def main() -> None:
     }
     manager.cluster_application_kill(name)
     seen["state"] = manager.cluster_application_state(name).data["state"]
-    seen["killed"] = manager.cluster_application_statistics(states=["KILLED"]).data["appStatInfo"]["statItem"][0]["count"]
+    seen["killed"] = manager.cluster_application_statistics(states=["KILLED"]).data["appStatInfo"]["statItem"][0][
+        "count"
+    ]
     print(json.dumps(seen))
 
 

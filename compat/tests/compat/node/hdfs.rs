@@ -57,6 +57,7 @@ fn files_come_from_hdfs_with_their_users_rights_and_logs_go_there_after_an_outag
         cluster.configure_node(0, |site| site.core("ipc.client.rpc-timeout.ms", 500))?;
         cluster.nodes[0].daemon.stop()?;
         cluster.restart_stopped()?;
+        wait_for("the node", || Ok(node_get(&cluster, "/ws/v1/node/info").ok()))?;
         hdfs.name_node.signal(Signal::STOP)?;
         reads_secret.credentials = Secret::default();
         assert_ended(&job.run(&reads_secret).await?, -1000, "Timed out");
