@@ -78,6 +78,12 @@ fn every_definition_agrees_with_hadoops() -> Result<()> {
     Ok(())
 }
 
+/// The names of the methods of one of Hadoop's services.
+pub fn hadoop_methods() -> Result<impl Fn(&str) -> Vec<String>> {
+    let theirs = Schema::new(hadoop_descriptors()?);
+    Ok(move |service: &str| theirs.services[service].keys().cloned().collect())
+}
+
 type Field<'a> = (&'a Schema, &'a FieldDescriptorProto);
 
 fn compare_fields((ours, our): Field, (theirs, their): Field) -> Result<()> {

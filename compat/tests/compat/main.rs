@@ -3,6 +3,7 @@
 mod access;
 mod administration;
 mod bad_rpc;
+mod compatibility;
 mod descriptors;
 mod distributed_shell;
 mod failover;

@@ -27,6 +27,7 @@ mod tls;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+pub use audit::key_support;
 pub use finding::{Daemons, Fault, Finding, Position, Severity};
 use heddle_model::settings::{Property, Settings};
 use properties::Properties;
@@ -54,6 +55,8 @@ pub struct Configuration {
     /// Errors first, then in order of file and line.
     pub findings: Vec<Finding>,
     positions: BTreeMap<String, Position>,
+    /// Those of them that a daemon reads.
+    consulted: BTreeSet<String>,
 }
 
 impl Configuration {
@@ -103,6 +106,7 @@ impl Configuration {
             }
             Ports::Unused => {}
         }
+        let consulted = reader.used.clone();
         audit::report_unread(&mut reader, &settings.manager.scheduler.root);
 
         // What follows from a file being unreadable would only hide that cause.
@@ -111,7 +115,7 @@ impl Configuration {
         later.retain(|finding| !broken.iter().any(|daemons| [finding.daemons, Daemons::Both].contains(daemons)));
         findings.append(&mut later);
         let positions = reader.properties.entries.into_iter().map(|(name, entry)| (name, entry.position)).collect();
-        let mut configuration = Self { settings, findings, positions };
+        let mut configuration = Self { settings, findings, positions, consulted };
         configuration.order_findings();
         configuration
     }

@@ -62,12 +62,16 @@ fn sections() -> [Section; 7] {
     ]
 }
 
+/// Every key, with its full name. That of a queue's key has `QUEUE` in it.
+pub fn keys() -> impl Iterator<Item = (String, Key)> {
+    let named =
+        |Section { prefix, keys, .. }| keys.into_iter().map(move |key: Key| (format!("{prefix}{}", key.name), key));
+    sections().into_iter().flat_map(named)
+}
+
 /// The full names of the keys that do not belong to a queue.
 pub fn fixed_key_names() -> Vec<String> {
-    let fixed = sections().into_iter().filter(|section| section.prefix != QUEUE_PREFIX);
-    fixed
-        .flat_map(|Section { prefix, keys, .. }| keys.into_iter().map(move |key| format!("{prefix}{}", key.name)))
-        .collect()
+    keys().map(|(name, _)| name).filter(|name| !name.starts_with(QUEUE_PREFIX)).collect()
 }
 
 /// Markdown: a table of the defaults that differ from YARN's, then one of keys for each part of the product.

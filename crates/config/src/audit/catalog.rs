@@ -264,6 +264,7 @@ pub const FOREIGN: &[Group] = &[Group {
             "client.* app.mapreduce.* app.container.* application.classpath timeline-service.* router.* federation.*",
         ),
         (YARN, "sharedcache.* service.* minicluster.* is.minicluster registry.* web-proxy.* log.dir"),
+        ("", "security.applicationhistory.protocol.acl"),
         (MANAGER, "connect.max-wait.ms"),
         (NODE, "remote-app-log-dir-include-older"),
     ],

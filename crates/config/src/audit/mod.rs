@@ -2,10 +2,12 @@
 
 mod catalog;
 mod spelling;
+mod support;
 
 use catalog::{FOREIGN, Group, IGNORED, REFUSED};
 use heddle_model::queue::QueueSettings;
 use spelling::Speller;
+pub use support::key_support;
 
 use crate::finding::{Daemons, Severity, quoted};
 use crate::reader::Reader;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::get;
+use axum::routing::{any, get};
 use axum::{Extension, Json, Router};
 use heddle_api::{Versions, node as api};
 use heddle_gate::{Parameters, Segments, WebError};
@@ -38,10 +38,24 @@ pub fn router(host: Arc<Host>, tracker: Arc<Tracker>, settings: &Settings) -> Ro
         .route("/ws/v1/node/containers/{id}/logs/{file}", get(logs::framed))
         .route("/ws/v1/node/containers/{id}/logs/{file}/raw", get(follow::raw))
         .route("/ws/v1/node/containerlogs/{id}/{file}", get(logs::framed))
+        .merge(unsupported())
         .merge(monitoring::router())
         .merge(pages::router(manager_pages(settings)))
         .with_state(Arc::clone(&host))
         .merge(monitoring::readiness_router(host, tracker))
+}
+
+/// Parts of YARN's API that Heddle lacks.
+fn unsupported() -> Router<Arc<Host>> {
+    let paths = [
+        ("/ws/v1/node/auxiliaryservices", "the shuffle is the only service, and is built in"),
+        ("/ws/v1/node/resources/{name}", "devices are neither found nor isolated"),
+        ("/ws/v1/node/yarn/sysfs/{user}/{id}", "only YARN Services' own master uses it"),
+    ];
+    paths.into_iter().fold(Router::new(), |router, (path, why)| {
+        let refusal = RefusalKind::Unsupported.because(format!("{path} is not supported: {why}"));
+        router.route(path, any(|| async { WebError::from(refusal) }))
+    })
 }
 
 /// A manager that listens on every address is where its nodes find it.

@@ -24,12 +24,14 @@ use super::{Web, off_thread};
 type Reply<Body> = Result<Json<Body>, WebError>;
 
 /// Parts of YARN's API that Heddle lacks, and what to use instead.
-const UNSUPPORTED: [(&str, &str); 7] = [
+const UNSUPPORTED: [(&str, &str); 9] = [
     ("/scheduler-conf", "edit capacity-scheduler.xml and run `yarn rmadmin -refreshQueues`"),
     ("/scheduler-conf/{*rest}", "edit capacity-scheduler.xml and run `yarn rmadmin -refreshQueues`"),
     ("/scheduler/activities", "use /heddle/v1/apps/{id}/why"),
     ("/scheduler/bulk-activities", "use /heddle/v1/apps/{id}/why"),
     ("/scheduler/app-activities/{id}", "use /heddle/v1/apps/{id}/why"),
+    ("/scheduler-overview", "use /ws/v1/cluster/scheduler"),
+    ("/queues/{queue}/access", "use the RPC call getQueueUserAcls, as `mapred queue -showacls` does"),
     ("/scheduler/logs", "use /logLevel"),
     ("/reservation/{*rest}", "there is no advance booking"),
 ];
@@ -62,6 +64,7 @@ pub(super) fn router() -> Router<Web> {
         .route("/nodes/{id}/get-labels", get(labels::of_node))
         .route("/nodes/{id}/replace-labels", post(labels::replace_on_node))
         .route("/get-node-labels", get(labels::list))
+        .route("/get-rm-node-labels", get(labels::list))
         .route("/get-node-to-labels", get(labels::by_node))
         .route("/label-mappings", get(labels::nodes_by_label))
         .route("/add-node-labels", post(labels::add))
