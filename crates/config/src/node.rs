@@ -61,7 +61,7 @@ pub fn read(reader: &mut Reader<'_>, manager: &ManagerSettings, types: &Resource
             format!("{} is a Java service that is not built in; containers that need it fail", quoted(&service));
         reader.report(Severity::Warning, SERVICES_KEY, message);
     }
-    for prefix in ["fs.", "dfs.", "hadoop."] {
+    for prefix in ["fs.", "dfs.", "hadoop.", "ipc."] {
         for name in reader.properties.suffixes(prefix).into_iter().map(|suffix| format!("{prefix}{suffix}")) {
             node.file_system_properties.extend(reader.properties.lenient(&name).map(|value| (name, value)));
         }

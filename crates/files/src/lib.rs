@@ -84,7 +84,7 @@ pub struct Access {
     /// The name given to a file system that believes names. Tokens, where there are some, come from the file that
     /// `HADOOP_TOKEN_FILE_LOCATION` names.
     pub user: String,
-    /// Hadoop's `fs.*`, `dfs.*` and `hadoop.*` settings, resolved.
+    /// Hadoop's `fs.*`, `dfs.*`, `hadoop.*` and `ipc.*` settings, resolved.
     pub properties: BTreeMap<String, String>,
     /// A daemon's own, under Kerberos. Anyone else has tokens, or the ticket that `kinit` got.
     pub login: Option<Login>,

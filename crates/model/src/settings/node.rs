@@ -96,7 +96,7 @@ settings! {
         failover_patience: Option<Duration> = None,
         /// What the node offers to containers: as configured, or else measured from the machine.
         capacity: Resource = Resource::new(8192, 8),
-        /// Every `fs.*`, `dfs.*` and `hadoop.*` setting, expanded, for file-system clients.
+        /// Every `fs.*`, `dfs.*`, `hadoop.*` and `ipc.*` setting, expanded, for file-system clients.
         file_system_properties: BTreeMap<String, String> = BTreeMap::new(),
     }
 }
