@@ -135,8 +135,13 @@ fn write_keys(out: &mut String, cluster: &Cluster) -> Result<()> {
     let mut jar = zip::ZipArchive::new(File::open(Bundle::Hadoop.folder()?.join("hadoop-yarn-common-3.5.0.jar"))?)?;
     let defaults = cluster.scratch.write("defaults.xml", std::io::read_to_string(jar.by_name("yarn-default.xml")?)?)?;
     let defaults = SiteFile::read(&defaults).map_err(|fault| anyhow!("{fault:?}"))?.context("it has gone")?;
-    // Whatever its value, a key that is set is seen to be read.
-    let site = site_file_text(defaults.entries.iter().map(|entry| (entry.name.as_str(), "1")));
+    // Whatever its value, a key that is set is seen to be read. Some are read only if one of these two asks for them.
+    let value = |name: &str| match name {
+        "yarn.resourcemanager.ha.enabled" => "true",
+        "yarn.log-aggregation.file-formats" => "TFile",
+        _ => "1",
+    };
+    let site = site_file_text(defaults.entries.iter().map(|entry| (entry.name.as_str(), value(&entry.name))));
     let site = cluster.scratch.write("every-key/yarn-site.xml", site)?;
     let configuration = Configuration::load(site.parent(), &Surroundings::of_this_process(), Ports::Unused);
     write_heading(out, "## Configuration keys", "Key")?;
