@@ -38,7 +38,8 @@ impl Element {
 pub(super) fn to_json(xml: &[u8]) -> Result<Value, String> {
     let mut reader = Reader::from_str(str::from_utf8(xml).map_err(|error| error.to_string())?);
     reader.config_mut().expand_empty_elements = true;
-    let document = read(&mut reader).map_err(|cause| format!("{cause}, at byte {}", reader.buffer_position()))?;
+    let document = read(&mut reader)
+        .map_err(|error| format!("{}, at byte {}", error.source().unwrap_or(&*error), reader.buffer_position()))?;
     let mut roots = document.fields.into_iter();
     match (roots.next(), roots.next()) {
         // The one body whose JSON keeps its outermost element.
