@@ -88,7 +88,7 @@ fn the_web_ports_speak_https_and_take_up_a_renewed_certificate() -> Result<()> {
     let plain = curl(&cluster, "first.pem", &format!("http://{web}/"))?;
     assert_eq!(plain.stdout, "this port speaks HTTPS\n");
 
-    make_key(&cluster, "second", "-keyalg RSA -storetype PKCS12")?;
+    make_key(&cluster, "second", "-keyalg EC -storetype PKCS12")?;
     std::fs::rename(cluster.folder().join("second.store"), &key_store)?;
     curl(&cluster, "second.pem", &format!("https://{web}/health"))?.success()?;
     let untrusted = cluster.heddle()?.arg("apps").finish()?;

@@ -230,10 +230,9 @@ fn agent(tls: TlsConfig) -> ureq::Agent {
 }
 
 /// Accepts only servers that one of `trusted` vouches for.
-#[allow(deprecated, reason = "ring builds in seconds")]
 fn tls_trusting(trusted: &[CertificateDer<'_>]) -> TlsConfig {
     let roots: Vec<_> = trusted.iter().map(|certificate| Certificate::from_der(certificate).to_owned()).collect();
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots.into()).build()
 }
 
