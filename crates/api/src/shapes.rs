@@ -1,8 +1,11 @@
 //! Shapes that both of YARN's APIs use.
 
+use std::sync::LazyLock;
+
 use heddle_model::{Resource, Timestamp};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
 
 /// The release whose API Heddle serves. Clients choose features by it.
 pub const YARN_VERSION: &str = "3.5.0";
@@ -114,10 +117,21 @@ impl Serialize for EveryType<'_> {
 
 impl Serialize for ResourceInfo {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // Half of the text of a long listing is this one value.
+        static NOTHING: LazyLock<Box<RawValue>> =
+            LazyLock::new(|| serde_json::value::to_raw_value(&AllFields(&Resource::default())).expect("it is JSON"));
+        if self.0.is_zero() { NOTHING.serialize(serializer) } else { AllFields(&self.0).serialize(serializer) }
+    }
+}
+
+struct AllFields<'a>(&'a Resource);
+
+impl Serialize for AllFields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut fields = serializer.serialize_struct("ResourceInfo", 3)?;
         fields.serialize_field("memory", &self.0.memory_mb)?;
         fields.serialize_field("vCores", &self.0.vcores)?;
-        fields.serialize_field("resourceInformations", &Informations { resource_information: EveryType(&self.0) })?;
+        fields.serialize_field("resourceInformations", &Informations { resource_information: EveryType(self.0) })?;
         fields.end()
     }
 }
