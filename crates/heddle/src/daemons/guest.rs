@@ -23,7 +23,7 @@ pub async fn run(program: &OsString, arguments: &[OsString], signals: &mut Signa
     // Ctrl-\ asks a JVM for its threads' stacks.
     let mut quit = signal(SignalKind::quit())?;
     let mut command = tokio::process::Command::new(program);
-    end_with_this_process(&mut command);
+    prepare_child(&mut command);
     let mut child = match command.args(arguments).env_remove(RIVAL_FOLDER_VARIABLE).kill_on_drop(true).spawn() {
         Ok(child) => child,
         Err(error) => {
@@ -52,12 +52,16 @@ pub async fn run(program: &OsString, arguments: &[OsString], signals: &mut Signa
 }
 
 /// The command is of no use without its cluster. The main thread must start it: Linux watches the thread.
-fn end_with_this_process(command: &mut tokio::process::Command) {
+fn prepare_child(command: &mut tokio::process::Command) {
     #[cfg(target_os = "linux")]
     #[allow(unsafe_code, reason = "only the child itself can ask for the signal")]
-    // SAFETY: the closure makes one system call, and allocates nothing.
+    // SAFETY: the closure makes two system calls, and allocates nothing.
     unsafe {
-        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?));
+        command.pre_exec(|| {
+            // Our allocator has turned them off, for its own sake only.
+            rustix::thread::disable_transparent_huge_pages(false).ok();
+            Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?)
+        });
     }
     #[cfg(not(target_os = "linux"))]
     let _ = command;
