@@ -55,7 +55,7 @@ fn seeds() -> Vec<Vec<u8>> {
         root.default.maximum-capacity=[memory=8192,vcores=8]\nroot.default.maximum-allocation-mb=4096\n\
         resource-calculator=org.apache.hadoop.yarn.util.resource.DominantResourceCalculator";
     let yarn = "yarn.scheduler.minimum-allocation-mb=0x200\nyarn.scheduler.maximum-allocation-mb=${size}\nsize=8192\n\
-        yarn.resource-types=yarn.io/gpu\nyarn.resourcemanager.nodes.exclude-path=hosts\nyarn.acl.enable=true\n\
+        yarn.resourcemanager.nodes.exclude-path=hosts\nyarn.acl.enable=true\n\
         yarn.resourcemanager.scheduler.monitor.enable=true\nyarn.nm.liveness-monitor.expiry-interval-ms=600000\n\
         yarn.resourcemanager.monitor.capacity.preemption.total_preemption_per_round=0.5f\n\
         yarn.resourcemanager.address=[::1]:8032\nhadoop.proxyuser.hive.hosts=10.0.0.0/8\nyarn.node-labels.enabled=true";
@@ -67,6 +67,7 @@ fn seeds() -> Vec<Vec<u8>> {
     let site = [part(1, yarn.as_bytes()), part(4, b"old-host # gone\n")].concat();
     let mut seeds =
         [percents, weights, absolute].map(|queues| [part(0, queues.as_bytes()), site.clone()].concat()).to_vec();
+    seeds.push([part(0, absolute.as_bytes()), part(1, b"yarn.resource-types=yarn.io/gpu")].concat());
     seeds.push([part(2, core.as_bytes()), part(3, included.as_bytes())].concat());
     seeds
 }
