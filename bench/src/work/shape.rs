@@ -129,8 +129,8 @@ impl Asker {
         let asks = match shape {
             Shape::Plain | Shape::LostNodes => vec![total],
             Shape::MixedSizes => {
-                let size = Resource::new(1024 << (self.calls % 5), 1 << (self.number % 3));
-                vec![Ask::anywhere((self.calls % 5).cast_signed(), size, count)]
+                let size = Resource::new(1024 << (self.calls % 4), 1 << (self.number % 3));
+                vec![Ask::anywhere((self.calls % 4).cast_signed(), size, count)]
             }
             Shape::Locality => self.near_data(&total),
             Shape::Labels => vec![Ask {
