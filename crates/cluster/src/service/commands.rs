@@ -1,6 +1,6 @@
 //! What owners do to services. A command is checked in full before anything changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -275,10 +275,10 @@ impl Service {
 
     fn decommission(&mut self, core: &Core, names: &[String]) -> Result<(), Refusal> {
         let mut spec = ServiceSpec::clone(&self.target().spec);
-        for name in names {
+        for name in BTreeSet::from_iter(names) {
             let (owner, ordinal) = split_instance_name(name).ok_or_else(|| self.unknown("instance", name))?;
             let component = spec.component_mut(owner).ok_or_else(|| self.unknown("instance", name))?;
-            if component.decommissioned_instances.contains(name) {
+            if self.definition().component(owner).is_some_and(|now| now.decommissioned.contains(&ordinal)) {
                 continue;
             }
             let instance = self.component(owner).and_then(|component| component.instances().get(&ordinal));
@@ -306,7 +306,7 @@ impl Service {
             return Ok((0..self.components.len()).flat_map(all_of).collect());
         }
         let mut found = Vec::new();
-        for name in names {
+        for name in BTreeSet::from_iter(names) {
             let instance =
                 split_instance_name(name).and_then(|(owner, ordinal)| Some((self.position(owner)?, ordinal)));
             let instance =

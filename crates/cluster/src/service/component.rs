@@ -1,7 +1,6 @@
 //! The instances of one component, indexed so that a step costs what changed and not what exists.
 //!
-//! Every change goes through [`Component::edit`], [`Component::insert`] or [`Component::remove`], which keep the
-//! indexes true and note what must be saved and asked for again.
+//! Every change goes through a method here, which keeps the indexes true and notes what must be saved and asked for again.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -31,16 +30,34 @@ pub(super) struct Component {
     changed_asks: BTreeSet<Pin>,
 }
 
+/// What a pass looks for among the instances, besides their stages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Mark {
+    /// Launched from a revision that differs from the target.
+    Outdated,
+    /// Launched, and to be replaced whatever its revision.
+    Restarting,
+    /// Launched, and not restarting.
+    Staying,
+    /// Outdated or restarting, and not ready, so that replacing it costs nothing.
+    Expendable,
+    /// It has served and does not now. Demand that was never met is no loss.
+    Unavailable,
+    /// Placed, and it has run before.
+    Returning,
+    OnTrial,
+    Retiring,
+    /// Its name is given up, and it is not retiring yet.
+    Decommissioned,
+}
+
 #[derive(Debug, Default, PartialEq)]
 struct Index {
     by_stage: BTreeMap<Stage, BTreeSet<u32>>,
+    by_mark: BTreeMap<Mark, BTreeSet<u32>>,
     /// Instances that have run before sort first, so that a repair goes before growth.
     waiting: BTreeMap<Pin, BTreeSet<(bool, u32)>>,
     due: BTreeSet<(Timestamp, u32)>,
-    outdated: BTreeSet<u32>,
-    restarting: BTreeSet<u32>,
-    on_trial: BTreeSet<u32>,
-    retiring: BTreeSet<u32>,
 }
 
 impl Component {
@@ -97,22 +114,18 @@ impl Component {
         self.index.by_stage.iter().filter(|(stage, _)| test(**stage)).map(|(_, set)| set.len() as u32).sum()
     }
 
+    pub fn marked(&self, mark: Mark) -> &BTreeSet<u32> {
+        static NONE: BTreeSet<u32> = BTreeSet::new();
+        self.index.by_mark.get(&mark).unwrap_or(&NONE)
+    }
+
+    pub fn has(&self, mark: Mark) -> bool {
+        self.index.by_mark.contains_key(&mark)
+    }
+
     /// Instances that are still wanted.
     pub fn live_count(&self) -> u32 {
-        (self.instances.len() - self.index.retiring.len()) as u32
-    }
-
-    /// Launched from a revision that differs from the target.
-    pub fn outdated(&self) -> &BTreeSet<u32> {
-        &self.index.outdated
-    }
-
-    pub fn restarting(&self) -> &BTreeSet<u32> {
-        &self.index.restarting
-    }
-
-    pub fn on_trial(&self) -> &BTreeSet<u32> {
-        &self.index.on_trial
+        (self.instances.len() - self.marked(Mark::Retiring).len()) as u32
     }
 
     pub fn next_due(&self) -> Option<(Timestamp, u32)> {
@@ -131,7 +144,7 @@ impl Component {
         let before = self.take(ordinal);
         self.changed.entry(ordinal).or_insert(before);
         self.changed_asks.extend(pin_of(&instance));
-        self.index.set(ordinal, &instance, &self.current_revisions, true);
+        self.index.set(ordinal, &instance, self.marks(ordinal, &instance), true);
         self.instances.insert(ordinal, instance);
     }
 
@@ -144,6 +157,16 @@ impl Component {
         let mut instance = self.instances[&ordinal].clone();
         change(&mut instance);
         self.insert(ordinal, instance);
+    }
+
+    /// Sets the time of the next look at an instance whose container may be gone. That is not worth storing: a restarted
+    /// manager just looks at once.
+    pub fn look_again(&mut self, ordinal: u32, at: Timestamp) {
+        let due = &mut self.instances.get_mut(&ordinal).expect("it was just looked at").due;
+        if let Some(before) = due.replace(at) {
+            self.index.due.remove(&(before, ordinal));
+        }
+        self.index.due.insert((at, ordinal));
     }
 
     /// Notes that the scheduler's count for `pin` may differ from the demand.
@@ -169,7 +192,7 @@ impl Component {
 
     fn take(&mut self, ordinal: u32) -> Option<Instance> {
         let instance = self.instances.remove(&ordinal)?;
-        self.index.set(ordinal, &instance, &self.current_revisions, false);
+        self.index.set(ordinal, &instance, self.marks(ordinal, &instance), false);
         self.changed_asks.extend(pin_of(&instance));
         Some(instance)
     }
@@ -177,9 +200,28 @@ impl Component {
     fn build_index(&self) -> Index {
         let mut index = Index::default();
         for (&ordinal, instance) in &self.instances {
-            index.set(ordinal, instance, &self.current_revisions, true);
+            index.set(ordinal, instance, self.marks(ordinal, instance), true);
         }
         index
+    }
+
+    fn marks(&self, ordinal: u32, instance: &Instance) -> impl Iterator<Item = Mark> + use<> {
+        let Instance { stage, revision, launches, wants_restart, is_on_trial, is_retiring, .. } = *instance;
+        let is_outdated = stage.is_launched() && !self.is_current(revision);
+        let is_restarting = stage.is_launched() && wants_restart;
+        let is_down = stage != Stage::Ready && !stage.is_finished();
+        let marks = [
+            (Mark::Outdated, is_outdated),
+            (Mark::Restarting, is_restarting),
+            (Mark::Staying, stage.is_launched() && !wants_restart),
+            (Mark::Expendable, is_down && (is_outdated || is_restarting)),
+            (Mark::Unavailable, is_down && launches > 0 && !is_retiring),
+            (Mark::Returning, stage == Stage::Placed && launches > 0),
+            (Mark::OnTrial, is_on_trial),
+            (Mark::Retiring, is_retiring),
+            (Mark::Decommissioned, !is_retiring && self.definition.decommissioned.contains(&ordinal)),
+        ];
+        marks.into_iter().filter_map(|(mark, holds)| holds.then_some(mark))
     }
 }
 
@@ -191,7 +233,7 @@ fn pin_of(instance: &Instance) -> Option<Pin> {
 
 impl Index {
     /// Enters the instance in, or takes it out of, every index that it belongs to.
-    fn set(&mut self, ordinal: u32, instance: &Instance, current_revisions: &BTreeSet<u32>, is_present: bool) {
+    fn set(&mut self, ordinal: u32, instance: &Instance, marks: impl Iterator<Item = Mark>, is_present: bool) {
         set_in_group(&mut self.by_stage, instance.stage, ordinal, is_present);
         if let Some(pin) = pin_of(instance) {
             set_in_group(&mut self.waiting, pin, (instance.launches == 0, ordinal), is_present);
@@ -199,17 +241,7 @@ impl Index {
         if let Some(due) = instance.due {
             set_member(&mut self.due, (due, ordinal), is_present);
         }
-        let is_launched = instance.stage.is_launched();
-        for (set, belongs) in [
-            (&mut self.outdated, is_launched && !current_revisions.contains(&instance.revision)),
-            (&mut self.restarting, is_launched && instance.wants_restart),
-            (&mut self.on_trial, instance.is_on_trial),
-            (&mut self.retiring, instance.is_retiring),
-        ] {
-            if belongs {
-                set_member(set, ordinal, is_present);
-            }
-        }
+        marks.for_each(|mark| set_in_group(&mut self.by_mark, mark, ordinal, is_present));
     }
 }
 

@@ -9,7 +9,7 @@ use heddle_model::service::{
 use heddle_model::{ContainerId, ExitStatus, Grant, LaunchSpec};
 
 use super::ServiceEffect;
-use super::component::Component;
+use super::component::{Component, Mark};
 use super::seam::Core;
 use super::state::Service;
 
@@ -69,7 +69,7 @@ impl Service {
         for component in &mut self.components {
             let definition = &component.definition;
             if definition.policy.restart == RestartPolicy::Always && definition.references.iter().any(names_it) {
-                for holder in component.select(Stage::is_launched) {
+                for holder in component.marked(Mark::Staying).clone() {
                     component.edit(holder, |instance| instance.wants_restart = true);
                 }
             }
@@ -97,8 +97,11 @@ impl Service {
                 continue;
             }
             let are_current = self.missing_reference(component, false).is_none();
-            let may_launch = |ordinal: &u32| are_current || component.instances()[ordinal].launches > 0;
-            for ordinal in component.in_stage(Stage::Placed).filter(may_launch).collect::<Vec<_>>() {
+            let chosen: Vec<_> = match are_current {
+                true => component.in_stage(Stage::Placed).collect(),
+                false => component.marked(Mark::Returning).iter().copied().collect(),
+            };
+            for ordinal in chosen {
                 self.launch(core, position, ordinal);
             }
         }
@@ -295,7 +298,7 @@ impl Component {
     pub fn check_lost_node(&mut self, core: &Core, ordinal: u32) {
         let container = self.instances()[&ordinal].container.as_ref();
         if self.definition.policy.waits_for_lost_node && container.is_some_and(|last| !core.is_gone(last)) {
-            self.edit(ordinal, |instance| instance.due = Some(core.now + LOST_NODE_CHECK));
+            self.look_again(ordinal, core.now + LOST_NODE_CHECK);
         } else {
             self.give_up_container(core, ordinal);
         }

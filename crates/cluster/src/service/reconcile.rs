@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use heddle_model::service::{Ending, Goal, Instance, RestartPolicy, RunEvent, Stage, Tenancy};
 use heddle_model::{ExitStatus, FinalStatus, Refusal, SchedulingRequest, Timestamp};
 
-use super::component::Component;
-use super::recovery::ORPHAN_CHECK;
+use super::component::{Component, Mark};
+use super::recovery::orphan_pause;
 use super::seam::Core;
 use super::state::Service;
 
@@ -60,10 +60,8 @@ impl Service {
     /// Adds or retires instances until the component has its count.
     fn match_count(&mut self, core: &mut Core, position: usize) {
         let definition = self.components[position].definition.clone();
-        for &ordinal in &definition.decommissioned {
-            if self.components[position].instances().get(&ordinal).is_some_and(|instance| !instance.is_retiring) {
-                self.retire(core, position, ordinal);
-            }
+        for ordinal in self.components[position].marked(Mark::Decommissioned).clone() {
+            self.retire(core, position, ordinal);
         }
         let live = self.components[position].live_count();
         if live > definition.count {
@@ -120,7 +118,7 @@ impl Service {
             match component.instances()[&ordinal].stage {
                 Stage::Stopping => match component.instances()[&ordinal].held().filter(|held| !core.is_ending(held)) {
                     Some(&Tenancy { id, .. }) => self.on_ended(core, id, ExitStatus::ABORTED, ""),
-                    None => component.edit(ordinal, |instance| instance.due = Some(core.now + ORPHAN_CHECK)),
+                    None => component.look_again(ordinal, core.now + orphan_pause(self.tenants.len())),
                 },
                 Stage::BackingOff => component.wait_for_container(core, ordinal),
                 Stage::CutOff => component.check_lost_node(core, ordinal),

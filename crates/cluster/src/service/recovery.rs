@@ -13,8 +13,11 @@ use crate::Cluster;
 
 /// How long a run waits for its client to follow it, at first or after a restart of the manager.
 pub(super) const CLIENT_PATIENCE: Duration = Duration::from_secs(60);
-/// How often to look whether the containers of a killed application have gone, as no news comes for them.
-pub(super) const ORPHAN_CHECK: Duration = Duration::from_millis(25);
+
+/// How often to look whether the `count` containers of a killed application have gone, as no news comes for them.
+pub(super) fn orphan_pause(count: usize) -> Duration {
+    Duration::from_millis(25 + count as u64 / 20)
+}
 
 /// Whether the application is a service whose containers do not end by themselves.
 pub(crate) fn is_permanent_service(records: &[ServiceRecord], application: ApplicationId) -> bool {
@@ -146,7 +149,7 @@ impl Service {
             component.requests.clear();
             for ordinal in component.select(Stage::holds_container) {
                 component.stop(core, ordinal);
-                component.edit(ordinal, |instance| instance.due = Some(core.now + ORPHAN_CHECK));
+                component.edit(ordinal, |instance| instance.due = Some(core.now + orphan_pause(self.tenants.len())));
             }
         }
     }

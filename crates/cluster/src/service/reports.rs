@@ -6,7 +6,7 @@ use heddle_model::service::{
 };
 use heddle_model::{ExitStatus, Refusal, RefusalKind};
 
-use super::component::Component;
+use super::component::{Component, Mark};
 use super::state::Service;
 use crate::Cluster;
 
@@ -56,7 +56,7 @@ impl Cluster {
                 name: component.instance_name(ordinal),
                 component: component.name().to_owned(),
                 stage: instance.stage,
-                outdated_revision: component.outdated().contains(&ordinal).then_some(instance.revision),
+                outdated_revision: component.marked(Mark::Outdated).contains(&ordinal).then_some(instance.revision),
                 container: instance.held().cloned(),
                 ip: instance.held().and(instance.address.as_ref()).map(|address| address.ip),
                 ports: instance.held().and(instance.address.as_ref()).map(|at| at.ports.clone()).unwrap_or_default(),
@@ -109,7 +109,7 @@ impl Service {
                 .count(|stage| stage.holds_container() && !matches!(stage, Stage::Placed | Stage::Ready)),
             succeeded: component.count(|stage| stage == Stage::Succeeded),
             failed: component.count(|stage| stage == Stage::Failed),
-            outdated: component.outdated().union(component.restarting()).count() as u32,
+            outdated: component.marked(Mark::Outdated).union(component.marked(Mark::Restarting)).count() as u32,
             size: component.definition.launch.size.clone(),
         };
         let state = self.state();
@@ -134,8 +134,8 @@ impl Service {
     fn state(&self) -> ServiceState {
         let is_settled = |component: &Component| {
             component.count(|stage| stage != Stage::Ready && !stage.is_finished()) == 0
-                && component.restarting().is_empty()
-                && component.outdated().is_empty()
+                && !component.has(Mark::Restarting)
+                && !component.has(Mark::Outdated)
         };
         match (&self.wanted.goal, self.wanted.update) {
             (Goal::Run, Some(update)) => ServiceState::Updating(update.pace),

@@ -5,7 +5,7 @@ use heddle_model::service::{Pace, ServiceSpec, Stage, Update};
 use heddle_model::{Caller, Refusal, Timestamp};
 
 use super::commands::invalid;
-use super::component::Component;
+use super::component::{Component, Mark};
 use super::seam::Core;
 use super::state::Service;
 
@@ -48,19 +48,18 @@ impl Service {
         let replaces_outdated = !matches!(self.pace(), Some(Pace::Manual { .. } | Pace::Paused));
         let mut is_earlier_busy = false;
         for component in &mut self.components {
-            let has_work =
-                !component.restarting().is_empty() || (replaces_outdated && !component.outdated().is_empty());
+            let has_work = component.has(Mark::Restarting) || (replaces_outdated && component.has(Mark::Outdated));
             if has_work {
                 component.roll(core, replaces_outdated, is_earlier_busy);
             }
-            is_earlier_busy |= has_work || !component.on_trial().is_empty();
+            is_earlier_busy |= has_work || component.has(Mark::OnTrial);
         }
     }
 
     /// Completes the update or gives it up, and otherwise says when it runs out of time.
     pub fn watch_update(&mut self, now: Timestamp) -> Option<Timestamp> {
         let pace = self.pace()?;
-        let is_busy = |component: &&Component| !component.outdated().is_empty() || !component.on_trial().is_empty();
+        let is_busy = |component: &&Component| component.has(Mark::Outdated) || component.has(Mark::OnTrial);
         let Some(busy) = self.components.iter().find(is_busy) else {
             if pace != (Pace::Manual { finalizes: false }) {
                 self.wanted_mut().update = None;
@@ -138,7 +137,7 @@ impl Service {
         if !matches!(self.pace(), Some(Pace::Manual { .. } | Pace::Paused)) {
             return Err(invalid(format!("{} has no upgrade that waits for instances to be named", self.key.name)));
         }
-        self.restart(names, |component, ordinal| component.outdated().contains(&ordinal))
+        self.restart(names, |component, ordinal| component.marked(Mark::Outdated).contains(&ordinal))
     }
 
     /// Marks the named instances that run and pass `test` to be replaced.
@@ -157,7 +156,9 @@ impl Service {
     pub fn finalize(&mut self) -> Result<(), Refusal> {
         let Some(Update { fallback, pace: Pace::Manual { .. } }) = self.wanted.update else { return Ok(()) };
         for component in &self.components {
-            if let Some(&ordinal) = component.outdated().difference(component.restarting()).next() {
+            if let Some(&ordinal) =
+                component.marked(Mark::Outdated).difference(component.marked(Mark::Restarting)).next()
+            {
                 return Err(invalid(format!("{} has not been upgraded yet", component.instance_name(ordinal))));
             }
         }
@@ -185,26 +186,18 @@ impl Service {
 }
 
 impl Component {
-    /// Instances that have served and do not now. Demand that was never met is no loss, and does not hold up an update.
-    fn unavailable(&self) -> u32 {
-        let down = self.select(|stage| stage != Stage::Ready && !stage.is_finished());
-        let instances = down.iter().map(|ordinal| &self.instances()[ordinal]);
-        instances.filter(|instance| instance.launches > 0 && !instance.is_retiring).count() as u32
-    }
-
     fn roll(&mut self, core: &mut Core, replaces_outdated: bool, must_wait: bool) {
-        let is_due = |ordinal: &u32| {
-            self.restarting().contains(ordinal) || (replaces_outdated && self.outdated().contains(ordinal))
+        let (restarting, expendable) = (self.marked(Mark::Restarting), self.marked(Mark::Expendable));
+        // Replacing what is unavailable already is the quickest way out of a bad revision.
+        let mut chosen: Vec<u32> = match replaces_outdated {
+            true => expendable.iter().copied().collect(),
+            false => expendable.intersection(restarting).copied().collect(),
         };
-        // Replacing what is unavailable already costs nothing, and is the quickest way out of a bad revision.
-        let mut chosen = self.select(|stage| stage.is_launched() && stage != Stage::Ready);
-        chosen.retain(is_due);
-        let bound = if must_wait { 0 } else { self.definition.policy.update.max_unavailable };
-        let outdated =
-            self.outdated().iter().filter(|ordinal| replaces_outdated && !self.restarting().contains(ordinal));
-        let ready =
-            self.restarting().iter().chain(outdated).filter(|ordinal| self.instances()[ordinal].stage == Stage::Ready);
-        chosen.extend(ready.take(bound.saturating_sub(self.unavailable()) as usize));
+        let bound = if must_wait { 0 } else { self.definition.policy.update.max_unavailable as usize };
+        let outdated = replaces_outdated.then(|| self.marked(Mark::Outdated).difference(restarting));
+        let due = restarting.iter().chain(outdated.into_iter().flatten());
+        let ready = due.filter(|ordinal| !expendable.contains(ordinal));
+        chosen.extend(ready.take(bound.saturating_sub(self.marked(Mark::Unavailable).len())));
         for ordinal in chosen {
             self.edit(ordinal, |instance| (instance.is_on_trial, instance.failures_in_a_row) = (true, 0));
             self.stop(core, ordinal);

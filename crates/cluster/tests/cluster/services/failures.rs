@@ -141,3 +141,20 @@ fn a_run_never_starts_a_command_twice_and_ends_without_a_client() {
     shop.wait(61);
     assert_eq!(shop.rig.report(id).record.final_status(), FinalStatus::Killed);
 }
+
+#[test]
+fn waiting_for_a_container_to_go_stores_nothing() {
+    let mut shop = Shop::with(2, &[component("db", 2, properties(json!({"heddle.on-lost-node": "wait"})))]);
+    let stored_while_waiting = |shop: &mut Shop| {
+        let before = shop.rig.disk.clone();
+        shop.rig.wait(3, &[]);
+        shop.rig.disk != before
+    };
+    shop.cut_off(&shop.container("db-0").node);
+    assert!(shop.instance("db-0").stage == Stage::CutOff && !stored_while_waiting(&mut shop));
+
+    let mut shop = Shop::with(1, &[component("web", 1, json!({}))]);
+    let application = shop.report().summary.application.unwrap();
+    shop.rig.step(|cluster| cluster.kill(application, String::new())).unwrap();
+    assert!(shop.instance("web-0").stage == Stage::Stopping && !stored_while_waiting(&mut shop));
+}
