@@ -15,7 +15,7 @@ use heddle_scheduler::Admission;
 
 use crate::application::Application;
 use crate::record::master_key;
-use crate::service::is_permanent_service;
+use crate::service::permanent_services;
 use crate::timers::Timer;
 use crate::{Cluster, Record};
 
@@ -44,7 +44,7 @@ impl Cluster {
         // Finished ones in the order in which they finished; then the rest in the order in which they came.
         applications
             .sort_by_key(|record| (record.outcome.is_none(), record.finished_at(), record.submitted_at, record.id));
-        let mut failures = Vec::new();
+        let (permanent, mut failures) = (permanent_services(&services), Vec::new());
         for record in applications {
             let (id, master) = (record.id, masters.remove(&record.id));
             if record.outcome.is_some() {
@@ -59,7 +59,7 @@ impl Cluster {
                 failures.push((id, "the record of how to launch its master is damaged"));
             } else {
                 // A slip in the configuration must not cost running work, so it stops the start as it would a refresh.
-                cluster.resume(id, is_permanent_service(&services, id)).map_err(|refusal| {
+                cluster.resume(id, permanent.contains(&id)).map_err(|refusal| {
                     let queue = &cluster.applications[&id].record.queue;
                     refusal.kind.because(format!(
                         "{id} is still live in queue {queue}, and cannot return there: {refusal}. Put the queue back \

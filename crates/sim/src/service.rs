@@ -114,7 +114,9 @@ impl World {
     }
 
     fn retire_services(&mut self) -> Checked {
-        let summaries = self.manager.cluster.service_summaries(None);
+        let cluster = &self.manager.cluster;
+        let summaries: Vec<_> =
+            cluster.service_keys(None).iter().flat_map(|key| cluster.service_summary(key)).collect();
         let settled = summaries.iter().filter(|one| one.state == ServiceState::Stable || one.state.is_at_rest());
         let runs = std::mem::take(&mut self.services.runs);
         let mut finished = settled.map(|summary| key(&summary.name)).chain(runs);

@@ -61,7 +61,7 @@ impl Cluster {
         spec: ServiceSpec,
         starts: bool,
     ) -> Result<(), Refusal> {
-        if self.services_of(&key.user).nth(MOST_SERVICES_PER_USER - 1).is_some() {
+        if self.services.counts.get(&key.user).is_some_and(|&count| count >= MOST_SERVICES_PER_USER) {
             return Err(invalid(format!("{} has {MOST_SERVICES_PER_USER} services, the most allowed", key.user)));
         }
         self.found_service(caller, key, spec, None, starts)
@@ -103,7 +103,7 @@ impl Cluster {
         if starts {
             service.start(&mut Core::new(self), caller)?;
         }
-        self.add_service(service);
+        self.services.add(service);
         self.change_service(key, |service, _| service.is_unsaved = true);
         Ok(())
     }

@@ -19,11 +19,12 @@ mod state;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 pub use heddle_model::service::ServiceRecord;
 use heddle_model::service::{Ending, Goal, Probe, RunEvent, ServiceKey, Tenancy};
 use heddle_model::{ApplicationId, ContainerId};
-pub(crate) use recovery::is_permanent_service;
+pub(crate) use recovery::permanent_services;
 use rustc_hash::FxHashMap;
 
 use self::ports::Ports;
@@ -65,7 +66,26 @@ pub(crate) struct ServiceTimer(ServiceKey);
 pub(crate) struct Services {
     by_key: BTreeMap<ServiceKey, Service>,
     by_application: FxHashMap<ApplicationId, ServiceKey>,
+    /// How many services and runs each user has, if any.
+    counts: FxHashMap<Arc<str>, usize>,
     ports: Ports,
+}
+
+impl Services {
+    fn add(&mut self, service: Service) {
+        *self.counts.entry(service.key.user.clone()).or_default() += 1;
+        self.by_application.extend(service.application().map(|id| (id, service.key.clone())));
+        self.by_key.insert(service.key.clone(), service);
+    }
+
+    fn count_out(&mut self, user: &Arc<str>) {
+        let others = self.counts.remove(user).filter(|&count| count > 1);
+        self.counts.extend(others.map(|count| (user.clone(), count - 1)));
+    }
+
+    fn keys(&self) -> Vec<ServiceKey> {
+        self.by_key.keys().cloned().collect()
+    }
 }
 
 impl Cluster {
@@ -85,7 +105,9 @@ impl Cluster {
             application.and_then(|id| self.services.by_application.remove(&id));
             self.services.by_application.extend(service.application().map(|id| (id, key.clone())));
         }
-        if !is_gone {
+        if is_gone {
+            self.services.count_out(&key.user);
+        } else {
             self.services.by_key.insert(key.clone(), service);
         }
         Some(result)

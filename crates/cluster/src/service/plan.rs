@@ -16,21 +16,21 @@ use crate::Cluster;
 impl Cluster {
     /// Refuses a size that could never be granted. With no nodes yet, only the settings are held against it.
     pub(super) fn check_sizes(&self, definition: &Definition, running: Option<&Service>) -> Result<(), Refusal> {
+        let is_known = |new: &ComponentDefinition| {
+            let now = running.and_then(|service| service.component(&new.name)).map(|now| &now.definition);
+            now.is_some_and(|now| now.count > 0 && now.launch.size == new.launch.size)
+        };
+        let resized: Vec<_> = definition.components.iter().filter(|new| new.count > 0 && !is_known(new)).collect();
         let settings = &self.settings.scheduler;
         let mut limits = vec![(settings.maximum_allocation.clone(), "yarn.scheduler.maximum-allocation-*".to_owned())];
-        if let Some(queue) =
-            self.queue_of(definition, running).filter(|_| running.is_some() || definition.queue.is_some())
+        if !resized.is_empty()
+            && (running.is_some() || definition.queue.is_some())
+            && let Some(queue) = self.queue_of(definition, running)
         {
             limits.push((queue.maximum_allocation, format!("the maximum allocation of queue {}", queue.path)));
         }
-        for component in definition.components.iter().filter(|component| component.count > 0) {
+        for component in resized {
             let size = &component.launch.size;
-            if running
-                .and_then(|service| service.component(&component.name))
-                .is_some_and(|now| now.definition.count > 0 && now.definition.launch.size == *size)
-            {
-                continue;
-            }
             let refuse =
                 |problem: String| Err(invalid(SpecFault::new("resource", problem).within_component(&component.name)));
             if let Some((name, _)) =

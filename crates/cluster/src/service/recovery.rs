@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use heddle_model::service::{Ending, ServiceKey, ServiceRecord, Stage};
+use heddle_model::service::{Ending, ServiceRecord, Stage};
 use heddle_model::{ApplicationId, FinalStatus, MasterKind};
 
 use super::ServiceEffect;
@@ -19,12 +19,13 @@ pub(super) fn orphan_pause(count: usize) -> Duration {
     Duration::from_millis(25 + count as u64 / 20)
 }
 
-/// Whether the application is a service whose containers do not end by themselves.
-pub(crate) fn is_permanent_service(records: &[ServiceRecord], application: ApplicationId) -> bool {
-    records.iter().any(|record| match record {
-        ServiceRecord::Service(_, wanted) => wanted.application == Some(application) && wanted.run.is_none(),
-        ServiceRecord::Instance { .. } => false,
-    })
+/// The applications of the services whose containers do not end by themselves.
+pub(crate) fn permanent_services(records: &[ServiceRecord]) -> BTreeSet<ApplicationId> {
+    let application = |record: &ServiceRecord| match record {
+        ServiceRecord::Service(_, wanted) if wanted.run.is_none() => wanted.application,
+        _ => None,
+    };
+    records.iter().filter_map(application).collect()
 }
 
 impl Cluster {
@@ -36,7 +37,7 @@ impl Cluster {
             match record {
                 ServiceRecord::Service(key, wanted) => {
                     match Service::new(key.clone(), *wanted, &surroundings, self.now) {
-                        Ok(service) => self.add_service(service),
+                        Ok(service) => self.services.add(service),
                         Err(fault) => Core::new(self).emit(ServiceEffect::SetAside(key, fault.to_string())),
                     }
                 }
@@ -48,7 +49,7 @@ impl Cluster {
                 }
             }
         }
-        for key in self.service_keys() {
+        for key in self.services.keys() {
             self.change_service(&key, Service::resume);
         }
         let built_in =
@@ -62,22 +63,16 @@ impl Cluster {
     }
 
     pub(crate) fn on_services_recovered(&mut self) {
-        for key in self.service_keys() {
+        for key in self.services.keys() {
             self.change_service(&key, |service, core| service.progress_at = core.now);
         }
     }
 
-    pub(super) fn add_service(&mut self, service: Service) {
-        self.services.by_application.extend(service.application().map(|id| (id, service.key.clone())));
-        self.services.by_key.insert(service.key.clone(), service);
-    }
-
-    fn service_keys(&self) -> Vec<ServiceKey> {
-        self.services.by_key.keys().cloned().collect()
-    }
-
     /// Checks the module's invariants, at a cost that suits only tests.
     pub(crate) fn audit_services(&self) -> Result<(), String> {
+        if self.services.counts.values().sum::<usize>() != self.services.by_key.len() {
+            return Err("the users' counts differ from their services".into());
+        }
         let mut ports = 0;
         for (key, service) in &self.services.by_key {
             let mut tenants = 0;

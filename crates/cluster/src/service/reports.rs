@@ -10,26 +10,25 @@ use super::component::{Component, Mark};
 use super::state::Service;
 use crate::Cluster;
 
-impl Cluster {
-    pub(super) fn services_of(&self, user: &str) -> impl Iterator<Item = &Service> {
-        let from = self.services.by_key.range(ServiceKey { user: user.into(), name: "".into() }..);
-        from.map(|(_, service)| service).take_while(move |service| *service.key.user == *user)
-    }
+/// How many names on each side of one that is not found are considered as what was meant.
+const NEIGHBOURS: usize = 32;
 
+impl Cluster {
     pub(super) fn service(&self, key: &ServiceKey) -> Result<&Service, Refusal> {
-        self.services.by_key.get(key).ok_or_else(|| {
-            let suggestion = suggestion(&key.name, self.services_of(&key.user).map(|service| &*service.key.name));
+        let services = &self.services.by_key;
+        services.get(key).ok_or_else(|| {
+            let near = services.range(..key).rev().take(NEIGHBOURS).chain(services.range(key..).take(NEIGHBOURS));
+            let own = near.map(|(other, _)| other).filter(|other| other.user == key.user);
+            let suggestion = suggestion(&key.name, own.map(|other| &*other.name));
             RefusalKind::NotFound.because(format!("{} has no service {:?}{suggestion}", key.user, key.name))
         })
     }
 
-    /// The services of `user`, or of everyone. Runs are left out.
-    pub fn service_summaries(&self, user: Option<&str>) -> Vec<ServiceSummary> {
-        let services = self.services.by_key.values().filter(|service| service.wanted.run.is_none());
-        services
-            .filter(|service| user.is_none_or(|user| *service.key.user == *user))
-            .map(|service| service.summary(self))
-            .collect()
+    /// The services of `user`, or of everyone, in order. Runs are left out.
+    pub fn service_keys(&self, user: Option<&str>) -> Vec<ServiceKey> {
+        let from = self.services.by_key.range(ServiceKey { user: user.unwrap_or_default().into(), name: "".into() }..);
+        let services = from.take_while(|(key, _)| user.is_none_or(|user| *key.user == *user));
+        services.filter(|(_, service)| service.wanted.run.is_none()).map(|(key, _)| key.clone()).collect()
     }
 
     pub fn service_summary(&self, key: &ServiceKey) -> Result<ServiceSummary, Refusal> {

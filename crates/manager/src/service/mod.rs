@@ -28,6 +28,7 @@ use crate::engine::Engine;
 
 /// How long a reply waits for containers to end. Clients give up on a call after two minutes.
 const LONGEST_END: Duration = Duration::from_secs(100);
+const SUMMARIES_IN_A_STEP: usize = 64;
 
 #[derive(Clone)]
 pub(crate) struct Services(Arc<Shared>);
@@ -46,6 +47,18 @@ struct Shared {
 /// No holder of these locks leaves its map half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Engine {
+    /// Those that still exist. Scheduling goes on while they are made.
+    pub(crate) async fn service_summaries(&self, keys: &[ServiceKey]) -> Vec<ServiceSummary> {
+        let mut summaries = Vec::with_capacity(keys.len());
+        for some in keys.chunks(SUMMARIES_IN_A_STEP) {
+            self.step(|cluster| summaries.extend(some.iter().flat_map(|key| cluster.service_summary(key))));
+            tokio::task::yield_now().await;
+        }
+        summaries
+    }
 }
 
 impl Services {

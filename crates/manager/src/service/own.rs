@@ -32,7 +32,8 @@ async fn list(
 ) -> Result<Json<Vec<ServiceSummary>>, WebError> {
     let user = services.0.engine.service_key(&caller, owner.as_deref(), "").await?.user;
     let sees_all = owner.is_none() && services.0.engine.gate().is_administrator(&caller).await;
-    Ok(Json(services.0.engine.step(|cluster| cluster.service_summaries((!sees_all).then_some(&*user)))))
+    let keys = services.0.engine.step(|cluster| cluster.service_keys((!sees_all).then_some(&*user)));
+    Ok(Json(services.0.engine.service_summaries(&keys).await))
 }
 
 async fn report(

@@ -32,9 +32,12 @@ pub(super) fn require(holds: bool, field: &str, problem: impl Into<String>) -> R
 
 /// "; did you mean X?" when one of `known` is close to `word`, and otherwise nothing.
 pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let distances = known.into_iter().map(|candidate| (strsim::damerau_levenshtein(word, candidate), candidate));
-    match distances.min() {
-        Some((distance, closest)) if distance <= (word.len() / 4).clamp(1, 3) => format!("; did you mean {closest}?"),
+    let furthest = (word.len() / 4).clamp(1, 3);
+    // Measuring takes the product of the lengths, so what cannot be close is not measured.
+    let length = word.chars().count();
+    let plausible = known.into_iter().filter(|candidate| candidate.chars().count().abs_diff(length) <= furthest);
+    match plausible.map(|candidate| (strsim::damerau_levenshtein(word, candidate), candidate)).min() {
+        Some((distance, closest)) if distance <= furthest => format!("; did you mean {closest}?"),
         _ => String::new(),
     }
 }

@@ -119,3 +119,17 @@ fn a_plan_counts_restarts_and_names_what_would_not_fit() {
     assert_eq!(plan.components[0].obstacle, None);
     assert_eq!(plan.components[1].obstacle.as_deref(), Some("only 5 of 6 fit: no node has another 1024 MB free"));
 }
+
+#[test]
+fn a_user_is_shown_and_suggested_only_their_own_services() {
+    let mut shop = Shop::with(1, &[component("web", 1, json!({}))]);
+    let of = |user: &str, name: &str| ServiceKey { user: user.into(), name: name.into() };
+    let create = ServiceCommand::Create { spec: spec("1", &[component("web", 1, json!({}))]), starts: false };
+    shop.rig.step(|cluster| cluster.command_service(&Caller::named("bo"), &of("bo", "shop"), create)).unwrap();
+    let cluster = &shop.rig.cluster;
+    assert_eq!(cluster.service_keys(None), [key(), of("bo", "shop")]);
+    assert_eq!((cluster.service_keys(Some("ada")), cluster.service_keys(Some("al"))), (vec![key()], vec![]));
+    let refusal = |user, name| cluster.service_summary(&of(user, name)).unwrap_err().message;
+    assert!(["shap", "shops"].iter().all(|name| refusal("ada", name).ends_with("did you mean shop?")));
+    assert_eq!(refusal("al", "shop"), "al has no service \"shop\"");
+}

@@ -39,14 +39,15 @@ pub(super) async fn page(
     Parameters(Listing { page, .. }): Parameters<Listing>,
 ) -> Page {
     let owner = (!web.engine.gate().is_administrator(&caller).await).then_some(&*caller.user);
-    let summaries = web.engine.step(|cluster| cluster.service_summaries(owner));
+    let keys = web.engine.step(|cluster| cluster.service_keys(owner));
+    let summaries = web.engine.service_summaries(rows_of(&keys, page)).await;
     let content = html! {
         h1 { "Services" }
         section {
-            @if summaries.is_empty() { p.faint { "None. Start one with " code { "heddle service apply" } "." } } @else {
+            @if keys.is_empty() { p.faint { "None. Start one with " code { "heddle service apply" } "." } } @else {
                 table {
                     (headings(&["Name", "State", "User", "Version", "Ready"]))
-                    @for summary in rows_of(&summaries, page) {
+                    @for summary in &summaries {
                         tr {
                             td { a href=(link(&summary.user, &summary.name)) { (summary.name) } }
                             td { (badge(&in_capitals(summary.state))) }
@@ -58,7 +59,7 @@ pub(super) async fn page(
                 }
             }
         }
-        (pager("", page, summaries.len()))
+        (pager("", page, keys.len()))
     };
     Ok(frame("Services", "Services", content))
 }
