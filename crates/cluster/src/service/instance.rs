@@ -1,12 +1,11 @@
-//! An instance's way from one container to the next: granted, launched, ready, ended.
+//! An instance's way from one container to the next: granted, running, ready, ended.
 
 use std::time::Duration;
 
 use heddle_model::service::{
-    Ending, Exit, Instance, PORT_IN_USE, PreviousHost, RUN_COMPONENT, Reference, RestartPolicy, RunEvent, Stage,
-    Tenancy,
+    Ending, Exit, Instance, PORT_IN_USE, PreviousHost, Reference, RestartPolicy, RunEvent, Stage, Tenancy,
 };
-use heddle_model::{ContainerId, ExitStatus, Grant, LaunchSpec};
+use heddle_model::{ContainerId, ExitStatus, Grant};
 
 use super::ServiceEffect;
 use super::component::{Component, Mark};
@@ -76,72 +75,6 @@ impl Service {
         }
     }
 
-    /// The first of the component's references that has no address yet. A first launch waits for addresses that are
-    /// current; a repair makes do with the last known.
-    pub fn missing_reference<'a>(&self, component: &'a Component, is_repair: bool) -> Option<&'a Reference> {
-        component.definition.references.iter().find(|reference| {
-            let Some(target) = self.component(&reference.component) else { return false };
-            let is_settled = |stage: Stage| stage.holds_container() || stage.is_finished();
-            match reference.ordinal.map(|ordinal| target.instances().get(&ordinal)) {
-                None => !is_repair && target.count(|stage| !is_settled(stage)) > 0,
-                Some(None) => true,
-                Some(Some(instance)) => instance.address.is_none() || !(is_repair || is_settled(instance.stage)),
-            }
-        })
-    }
-
-    pub fn launch_placed(&mut self, core: &mut Core) {
-        for position in 0..self.components.len() {
-            let component = &self.components[position];
-            if self.missing_reference(component, true).is_some() {
-                continue;
-            }
-            let are_current = self.missing_reference(component, false).is_none();
-            let chosen: Vec<_> = match are_current {
-                true => component.in_stage(Stage::Placed).collect(),
-                false => component.marked(Mark::Returning).iter().copied().collect(),
-            };
-            for ordinal in chosen {
-                self.launch(core, position, ordinal);
-            }
-        }
-    }
-
-    fn launch(&mut self, core: &mut Core, position: usize, ordinal: u32) {
-        let container = self.components[position].instances()[&ordinal].held().expect("it is placed").clone();
-        let launch = self.render(core, position, ordinal).and_then(|launch| core.suit_node(&container.node, launch));
-        let (target, is_on_trial) = (self.wanted.target, self.is_changed_in_update(position));
-        self.components[position].edit(ordinal, |instance| {
-            (instance.stage, instance.revision, instance.wants_restart) = (Stage::Starting, target, false);
-            instance.launches += 1;
-            instance.is_on_trial |= is_on_trial;
-        });
-        match launch {
-            Ok(launch) => {
-                core.launch(container.id, launch);
-                self.tell_client(core, || RunEvent::Started { index: ordinal, container });
-            }
-            Err(cause) => {
-                core.fail(container.id, &cause);
-            }
-        }
-    }
-
-    fn render(&self, core: &Core, position: usize, ordinal: u32) -> Result<LaunchSpec, String> {
-        if let Some(run) = &self.wanted.run {
-            return Ok(run.launch(ordinal, || {
-                let all = self.addresses(&Reference { component: RUN_COMPONENT.to_owned(), ordinal: None });
-                all.iter().map(|(_, address)| &*address.host).collect::<Vec<_>>().join(",")
-            }));
-        }
-        let launch =
-            self.with_scope(&core.cluster().surroundings(), (position, ordinal), self.wanted.target, |scope| {
-                scope.probe()?;
-                scope.launch()
-            });
-        launch.expect("a placed instance of the target has a scope").map_err(|fault| fault.to_string())
-    }
-
     pub fn tell_client(&self, core: &mut Core, event: impl FnOnce() -> RunEvent) {
         if self.wanted.run.is_some() {
             core.emit(ServiceEffect::Run(self.key.clone(), event()));
@@ -162,8 +95,7 @@ impl Service {
     /// False if the instance has the default check, which needs no probe.
     pub fn start_probe(&self, core: &mut Core, position: usize, ordinal: u32) -> bool {
         let instance = &self.components[position].instances()[&ordinal];
-        let probe = self
-            .with_scope(&core.cluster().surroundings(), (position, ordinal), instance.revision, |scope| scope.probe());
+        let probe = self.with_scope(&core.cluster().surroundings(), (position, ordinal), |scope| scope.probe());
         let (Some(Ok(Some(probe))), Some(container)) = (probe, instance.held()) else { return false };
         core.emit(ServiceEffect::Probe(container.clone(), probe));
         true

@@ -8,6 +8,7 @@
 mod commands;
 mod component;
 mod instance;
+mod launch;
 mod plan;
 mod ports;
 mod reconcile;

@@ -1,5 +1,5 @@
-//! One pass that moves a service towards what is wanted. It takes no hint of what changed, and a second pass straight
-//! after the first does nothing.
+//! One pass that moves a service towards what is wanted. It takes no hint of what changed: the components' indexes
+//! lead it to the instances that need something.
 
 use std::collections::BTreeSet;
 
@@ -29,7 +29,7 @@ impl Service {
         }
         if is_active && self.is_running() {
             self.open_components();
-            self.launch_placed(core);
+            deadlines.extend(self.launch_placed(core));
             self.roll(core);
             let target = self.wanted.target;
             deadlines.extend(self.watch_update(core.now));

@@ -1,8 +1,8 @@
 //! What services show of themselves.
 
 use heddle_model::service::{
-    ComponentSummary, Ending, Exit, Goal, InstanceReport, Pace, Properties, RUN_COMPONENT, Reference, RunEvent, Scope,
-    ServiceKey, ServiceReport, ServiceState, ServiceSummary, Stage, suggestion,
+    ComponentSummary, Directory, Ending, Exit, Goal, InstanceReport, Pace, Properties, RUN_COMPONENT, Reference,
+    RunEvent, Scope, ServiceKey, ServiceReport, ServiceState, ServiceSummary, Stage, suggestion,
 };
 use heddle_model::{ExitStatus, Refusal, RefusalKind};
 
@@ -38,15 +38,17 @@ impl Cluster {
     pub fn service_report(&self, key: &ServiceKey) -> Result<ServiceReport, Refusal> {
         let service = self.service(key)?;
         let surroundings = self.surroundings();
-        let directory = |reference: &Reference| service.addresses(reference);
-        let links = Scope::new(&surroundings, &key.user, service.definition(), &directory, None).links();
+        let find = |reference: &Reference| service.addresses(reference);
+        let links = Scope::new(&surroundings, &key.user, service.definition(), &Directory::new(&find), None).links();
         let mut exports = Properties::new();
         for (position, component) in service.components.iter().enumerate().filter(|_| service.is_running()) {
-            let ready_first = component.in_stage(Stage::Ready).chain(component.select(Stage::is_launched)).next();
+            let ready_first = component
+                .in_stage(Stage::Ready)
+                .next()
+                .or_else(|| component.select(Stage::is_launched).first().copied());
             exports.extend(ready_first.into_iter().flat_map(|ordinal| {
-                let revision = component.instances()[&ordinal].revision;
                 service
-                    .with_scope(&surroundings, (position, ordinal), revision, |scope| scope.exported_files())
+                    .with_scope(&surroundings, (position, ordinal), |scope| scope.exported_files())
                     .unwrap_or_default()
             }));
         }

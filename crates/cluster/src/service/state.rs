@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use heddle_model::service::{
-    Address, ComponentDefinition, Definition, Goal, Instance, Reference, Revision, Scope, ServiceKey, ServiceRecord,
-    SpecFault, Stage, Surroundings, Viewpoint, WantedState,
+    Address, ComponentDefinition, Definition, Directory, Goal, Instance, Reference, Revision, Scope, ServiceKey,
+    ServiceRecord, SpecFault, Stage, Surroundings, Viewpoint, WantedState,
 };
 use heddle_model::{ApplicationId, ContainerId, Timestamp};
 
@@ -178,14 +178,14 @@ impl Service {
         wanted.filter_map(|(&ordinal, instance)| Some((ordinal, instance.address.clone()?))).collect()
     }
 
-    /// Lends the variables of an instance that has been placed, as they are in `revision`.
-    pub fn with_scope<T>(
-        &self,
-        surroundings: &Surroundings,
+    /// The variables of an instance that has been placed, as they are in `revision`.
+    pub fn scope<'a>(
+        &'a self,
+        surroundings: &'a Surroundings,
+        directory: &'a Directory<'a>,
         (position, ordinal): (usize, u32),
         revision: u32,
-        read: impl FnOnce(&Scope) -> T,
-    ) -> Option<T> {
+    ) -> Option<Scope<'a>> {
         let instance = self.components[position].instances().get(&ordinal)?;
         let definition = self.definitions.get(&revision)?;
         let viewpoint = Viewpoint {
@@ -194,8 +194,19 @@ impl Service {
             container: instance.container.as_ref()?.id,
             address: instance.address.as_ref()?,
         };
-        let directory = |reference: &Reference| self.addresses(reference);
-        Some(read(&Scope::new(surroundings, &self.key.user, definition, &directory, Some(viewpoint))))
+        Some(Scope::new(surroundings, &self.key.user, definition, directory, Some(viewpoint)))
+    }
+
+    /// Lends the variables of an instance, as they are in the revision that it runs.
+    pub fn with_scope<T>(
+        &self,
+        surroundings: &Surroundings,
+        (position, ordinal): (usize, u32),
+        read: impl FnOnce(&Scope) -> T,
+    ) -> Option<T> {
+        let revision = self.components[position].instances()[&ordinal].revision;
+        let find = |reference: &Reference| self.addresses(reference);
+        self.scope(surroundings, &Directory::new(&find), (position, ordinal), revision).map(|scope| read(&scope))
     }
 
     /// Saves what changed, and tells those who follow the service.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::component::ComponentDefinition;
 use super::fault::{SpecFault, require, suggestion};
 use super::spec::{Properties, ServiceSpec};
-use super::variables::{Address, Reference, Scope, Surroundings, Viewpoint};
+use super::variables::{Address, Directory, Reference, Scope, Surroundings, Viewpoint};
 use crate::{ApplicationId, ContainerId};
 
 /// The most instances of one service or run.
@@ -80,7 +80,8 @@ impl Definition {
         let address = Address { host: "host".into(), ip: [127, 0, 0, 1].into(), ports };
         let container = ContainerId::new(ApplicationId { cluster_timestamp: 0, sequence: 0 }.attempt(1), 0, 1);
         let viewpoint = Viewpoint { component, ordinal: 0, container, address: &address };
-        let scope = Scope::new(surroundings, "user", self, &|_| Vec::new(), Some(viewpoint));
+        let directory = Directory::new(&|_| Vec::new());
+        let scope = Scope::new(surroundings, "user", self, &directory, Some(viewpoint));
         *rendered_bytes += scope.launch()?.extras.files.iter().map(|file| file.content.len()).sum::<usize>();
         let problem = format!("the components' files and commands come to more than {} MB", MOST_RENDERED_BYTES >> 20);
         require(*rendered_bytes <= MOST_RENDERED_BYTES, "configuration", problem)?;
@@ -94,7 +95,8 @@ impl Definition {
     }
 
     fn check_links(&self, surroundings: &Surroundings) -> Result<(), SpecFault> {
-        let scope = Scope::new(surroundings, "user", self, &|_| Vec::new(), None);
+        let directory = Directory::new(&|_| Vec::new());
+        let scope = Scope::new(surroundings, "user", self, &directory, None);
         scope.links();
         scope.take_fault().map_err(|fault| SpecFault::new("quicklinks", fault.problem))
     }

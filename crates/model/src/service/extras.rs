@@ -1,9 +1,10 @@
 //! What a Heddle node does for a service's container beyond YARN's launch context. It travels as one JSON field.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
+use super::spec::Properties;
 use super::text::substitute;
 
 /// Stands for the container's own folder, which only the node knows. A Unicode non-character, so no text holds it.
@@ -55,10 +56,37 @@ pub struct InlineFile {
 pub struct Template {
     /// The local resource's link name, relative to the container's folder.
     pub source: String,
-    /// Values, already escaped for the file's format.
-    pub variables: BTreeMap<String, String>,
+    pub variables: TemplateVariables,
     /// [`InlineFile::content`] goes before the last occurrence of this text; without one, at the end.
     pub insert_before: Option<String>,
+}
+
+/// Values, already escaped for the file's format. They travel as one map.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "Properties")]
+pub struct TemplateVariables {
+    /// These take precedence.
+    pub own: Properties,
+    /// The addresses of all instances, which those that are launched together share.
+    pub peers: Arc<Properties>,
+}
+
+impl TemplateVariables {
+    fn get(&self, name: &str) -> Option<&String> {
+        self.own.get(name).or_else(|| self.peers.get(name))
+    }
+}
+
+impl From<Properties> for TemplateVariables {
+    fn from(own: Properties) -> Self {
+        Self { own, peers: Arc::default() }
+    }
+}
+
+impl Serialize for TemplateVariables {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.peers.iter().filter(|(name, _)| !self.own.contains_key(*name)).chain(&self.own))
+    }
 }
 
 impl InlineFile {

@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use super::extras::{InlineFile, Template};
+use super::extras::{InlineFile, Template, TemplateVariables};
 use super::fault::{SpecFault, require};
 use super::spec::{ConfigurationFile, FileKind, Properties};
-use super::text::{is_variable_name, shell_quote};
+use super::text::{escape_xml, is_variable_name, shell_quote};
 
 /// A checked entry of `configuration.files`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,18 +59,23 @@ impl FileDefinition {
         format!("templates/{}", self.name)
     }
 
-    /// Renders the file. `fill` fills in the variables of one value; `variables` lists all, for a template on the node.
-    pub(super) fn render(&self, fill: impl Fn(&str) -> String, variables: impl FnOnce() -> Properties) -> InlineFile {
+    /// Renders the file. `fill` fills in the variables of one value; `variables` lists all, for a template on the
+    /// node, and is told whether to escape them for XML.
+    pub(super) fn render(
+        &self,
+        fill: impl Fn(&str) -> String,
+        variables: impl FnOnce(bool) -> TemplateVariables,
+    ) -> InlineFile {
         let values: Properties = self.properties.iter().map(|(key, value)| (key.clone(), fill(value))).collect();
         let (content, template) = match (&self.source, self.kind) {
             (None, _) => (format_values(self.kind, &values), None),
             (Some(_), FileKind::HadoopXml) => {
-                let variables = variables().into_iter().map(|(name, value)| (name, escape_xml(&value))).collect();
-                let insert_before = Some("</configuration>".to_owned());
+                let (variables, insert_before) = (variables(true), Some("</configuration>".to_owned()));
                 (xml_properties(&values), Some(Template { source: self.template_link(), variables, insert_before }))
             }
             (Some(_), _) => {
-                let variables = variables().into_iter().chain(values).collect();
+                let mut variables = variables(false);
+                variables.own.extend(values);
                 (String::new(), Some(Template { source: self.template_link(), variables, insert_before: None }))
             }
         };
@@ -102,10 +107,6 @@ fn xml_properties(values: &Properties) -> String {
         format!("  <property><name>{}</name><value>{}</value></property>\n", escape_xml(key), escape_xml(value))
     };
     values.iter().map(property).collect()
-}
-
-fn escape_xml(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('\r', "&#13;")
 }
 
 /// Java reads `.properties` as Latin-1, so anything beyond ASCII is escaped; the folder marks must survive.

@@ -161,11 +161,9 @@ pub enum Stage {
 }
 
 impl Stage {
-    /// The stages in which a command has been sent to a node and is wanted there.
-    pub const LAUNCHED: [Self; 4] = [Self::Starting, Self::Unready, Self::Proving, Self::Ready];
-
+    /// A command has been sent to a node, and is wanted there.
     pub fn is_launched(self) -> bool {
-        Self::LAUNCHED.contains(&self)
+        matches!(self, Self::Starting | Self::Unready | Self::Proving | Self::Ready)
     }
 
     pub fn holds_container(self) -> bool {

@@ -9,6 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use super::component::LaunchDefinition;
 use super::extras::{InlineFile, LOG_FOLDER_MARK, LaunchExtras, WORK_FOLDER_MARK};
 use super::fault::{SpecFault, require};
+use super::files::FileDefinition;
 use super::probe::Probe;
 use super::spec::{FileKind, Properties};
 use super::text::{replace_shell_variables, shell_quote, substitute};
@@ -23,12 +24,8 @@ impl Scope<'_> {
     /// The launch of the instance whose viewpoint this is.
     pub fn launch(&self) -> Result<LaunchSpec, SpecFault> {
         let launch = self.own_launch();
-        let mut files: Vec<_> = launch
-            .files
-            .iter()
-            .filter(|file| !file.is_fetched())
-            .map(|file| file.render(|text| self.fill(text), || self.all_values()))
-            .collect();
+        let mut files: Vec<_> =
+            launch.files.iter().filter(|file| !file.is_fetched()).map(|file| self.render(file)).collect();
         let mut script = |path: &str, install: Option<&str>, command: &str| {
             files.push(InlineFile { path: path.to_owned(), content: self.script(install, command), template: None });
             vec!["bash".to_owned(), path.to_owned()]
@@ -62,8 +59,12 @@ impl Scope<'_> {
     pub fn exported_files(&self) -> Properties {
         let exported = self.viewpoint.iter().flat_map(|own| &own.component.policy.exported_files);
         let files = exported.filter_map(|name| self.own_launch().files.iter().find(|file| file.name == *name));
-        let rendered = files.map(|file| (file.name.clone(), file.render(|text| self.fill(text), Properties::new)));
+        let rendered = files.map(|file| (file.name.clone(), self.render(file)));
         rendered.map(|(name, file)| (name, file.text("", ".", "."))).collect()
+    }
+
+    fn render(&self, file: &FileDefinition) -> InlineFile {
+        file.render(|text| self.fill(text), |is_xml| self.all_values(is_xml))
     }
 
     fn own_launch(&self) -> &LaunchDefinition {

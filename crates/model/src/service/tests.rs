@@ -37,7 +37,7 @@ fn launch(web: Value) -> LaunchSpec {
     let address = Address { host: "w".into(), ip: [10, 0, 0, 2].into(), ports: Default::default() };
     let viewpoint =
         Viewpoint { component: definition.component("web").unwrap(), ordinal: 3, container, address: &address };
-    Scope::new(&surroundings, "Ada_L", &definition, &directory, Some(viewpoint)).launch().unwrap()
+    Scope::new(&surroundings, "Ada_L", &definition, &Directory::new(&directory), Some(viewpoint)).launch().unwrap()
 }
 
 /// What the launch script prints under a real shell.
@@ -124,6 +124,18 @@ fn a_hadoop_template_gets_its_variables_and_then_the_properties() {
         launch.extras.files[0].text("<configuration>${V}${DB-0_HOST}</configuration>", "", ""),
         "<configuration>&lt;a  <property><name>k</name><value>v</value></property>\n</configuration>"
     );
+}
+
+#[test]
+fn a_template_travels_with_every_address_and_waits_for_none() {
+    let files = json!([{"type": "TEMPLATE", "dest_file": "t", "src_file": "/t", "properties": {"DB-1_HOST": "mine"}}]);
+    let web = json!({"configuration": {"env": {"DB_IP": "own"}, "files": files}});
+    let sent = serde_json::to_value(&launch(web.clone()).extras.files[0]).unwrap();
+    assert_eq!(sent["template"]["variables"]["DB-0_ADDRESS_SQL"], "a:7000");
+    let received: InlineFile = serde_json::from_value(sent).unwrap();
+    assert_eq!(received.text("${DB_HOST} ${DB-1_HOST} ${DB_IP} ${THIS_HOST}", "", ""), "a,b mine own w");
+    let definition = Definition::check(&spec(web), &Surroundings::default()).unwrap();
+    assert_eq!(definition.component("web").unwrap().references, [].into());
 }
 
 proptest! {

@@ -1,4 +1,4 @@
-//! Filling `${NAME}` variables into text, and quoting for the shell.
+//! Filling `${NAME}` variables into text, and quoting for the shell and for XML.
 
 /// Replaces each `${NAME}` that `value_of` knows, in one pass: a value is never searched for more variables, and an
 /// unknown name stays as it is, since programs such as HBase expand their own.
@@ -25,6 +25,10 @@ pub fn substitute(text: &str, mut value_of: impl FnMut(&str) -> Option<String>) 
 /// One shell word that stands for exactly `text`.
 pub fn shell_quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+pub(super) fn escape_xml(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('\r', "&#13;")
 }
 
 /// Whether `name` can name a shell variable.

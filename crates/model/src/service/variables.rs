@@ -1,6 +1,6 @@
 //! The values of `${NAME}`, as one instance or the service as a whole sees them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::component::ComponentDefinition;
 use super::definition::{Definition, split_instance_name};
-use super::extras::{LOG_FOLDER_MARK, WORK_FOLDER_MARK};
+use super::extras::{LOG_FOLDER_MARK, TemplateVariables, WORK_FOLDER_MARK};
 use super::fault::SpecFault;
 use super::spec::Properties;
-use super::text::{replace_shell_variables, substitute};
+use super::text::{escape_xml, replace_shell_variables, substitute};
 use crate::{ContainerId, ResourceUrl};
 
 /// The most text that variables may add to one launch, which stops definitions that double at each step.
@@ -77,15 +77,29 @@ pub struct Viewpoint<'a> {
     pub address: &'a Address,
 }
 
-/// The known addresses that a reference stands for, by rising ordinal.
-pub type Directory<'a> = &'a dyn Fn(&Reference) -> Vec<(u32, Address)>;
+/// Where one revision's instances are. What is worked out from that is kept for every [`Scope`] that shares it, as it
+/// grows with the service.
+pub struct Directory<'a> {
+    /// The known addresses that a reference stands for, by rising ordinal.
+    find: &'a dyn Fn(&Reference) -> Vec<(u32, Address)>,
+    /// The values of variables that stand for a whole component.
+    lists: RefCell<Properties>,
+    /// Every instance's variables, as they are and escaped for XML.
+    peers: [OnceCell<Result<Arc<Properties>, SpecFault>>; 2],
+}
+
+impl<'a> Directory<'a> {
+    pub fn new(find: &'a dyn Fn(&Reference) -> Vec<(u32, Address)>) -> Self {
+        Self { find, lists: RefCell::default(), peers: Default::default() }
+    }
+}
 
 /// Renders a service's text. It notes the references that it meets, and the first fault.
 pub struct Scope<'a> {
     surroundings: &'a Surroundings,
     user: &'a str,
     definition: &'a Definition,
-    directory: Directory<'a>,
+    directory: &'a Directory<'a>,
     pub(super) viewpoint: Option<Viewpoint<'a>>,
     expanded: Cell<usize>,
     /// Environment variables being expanded. One that refers to itself means the node's variable of that name.
@@ -104,7 +118,7 @@ impl<'a> Scope<'a> {
         surroundings: &'a Surroundings,
         user: &'a str,
         definition: &'a Definition,
-        directory: Directory<'a>,
+        directory: &'a Directory<'a>,
         viewpoint: Option<Viewpoint<'a>>,
     ) -> Self {
         let (expanded, expanding, references, fault) = Default::default();
@@ -133,25 +147,41 @@ impl<'a> Scope<'a> {
     }
 
     /// Every variable, for a template that only the node can read.
-    pub(super) fn all_values(&self) -> Properties {
-        let mut names: Vec<String> = OWN_VARIABLES.iter().chain(&OTHER_VARIABLES).map(|&name| name.into()).collect();
-        names.extend(self.viewpoint.iter().flat_map(|own| own.component.launch.environment.keys().cloned()));
-        names.extend(self.own_port_names());
-        for component in &self.definition.components {
-            let known = (self.directory)(&Reference { component: component.name.clone(), ordinal: None });
-            let whole = component.name.to_ascii_uppercase();
-            for subject in known.iter().map(|(ordinal, _)| format!("{whole}-{ordinal}")).chain([whole.clone()]) {
-                names.extend([format!("{subject}_HOST"), format!("{subject}_IP")]);
-                for port in &component.launch.ports {
-                    names.extend([format!("{subject}_PORT_{port}"), format!("{subject}_ADDRESS_{port}")]);
-                }
-            }
-        }
-        // Offering a value is not using it: the instance must not wait for all of these.
-        let used = self.references.take();
-        let values = names.into_iter().filter_map(|name| self.value(&name).map(|value| (name, value))).collect();
-        self.references.replace(used);
-        values
+    pub(super) fn all_values(&self, is_xml: bool) -> TemplateVariables {
+        let environment = self.viewpoint.iter().flat_map(|own| own.component.launch.environment.keys().cloned());
+        let built_in = OWN_VARIABLES.into_iter().chain(OTHER_VARIABLES).map(String::from);
+        let own = self.values(built_in.chain(environment).chain(self.own_port_names()), is_xml);
+        // In a scope of their own, as offering a value is not using it: the instance must not wait for all of these.
+        let peers = self.directory.peers[usize::from(is_xml)].get_or_init(|| {
+            let outside = Scope::new(self.surroundings, self.user, self.definition, self.directory, None);
+            let values = outside.values(outside.peer_names(), is_xml);
+            outside.take_fault().map(|()| Arc::new(values))
+        });
+        let peers = peers.clone().inspect_err(|fault| self.refuse(fault.problem.clone())).unwrap_or_default();
+        TemplateVariables { own, peers }
+    }
+
+    fn values(&self, names: impl Iterator<Item = String>, is_xml: bool) -> Properties {
+        let names = names.take_while(|_| self.fault.borrow().is_none());
+        let values = names.filter_map(|name| self.value(&name).map(|value| (name, value)));
+        values.map(|(name, value)| (name, if is_xml { escape_xml(&value) } else { value })).collect()
+    }
+
+    fn peer_names(&self) -> impl Iterator<Item = String> {
+        self.definition.components.iter().flat_map(|component| {
+            let known = (self.directory.find)(&Reference { component: component.name.clone(), ordinal: None });
+            let suffixes = known.into_iter().map(|(ordinal, _)| format!("-{ordinal}")).chain([String::new()]);
+            suffixes.flat_map(|suffix| {
+                let subject = component.name.to_ascii_uppercase() + &suffix;
+                let ports = component.launch.ports.iter();
+                let of_ports = ports.flat_map(|port| [format!("PORT_{port}"), format!("ADDRESS_{port}")]);
+                ["HOST", "IP"]
+                    .map(String::from)
+                    .into_iter()
+                    .chain(of_ports)
+                    .map(move |what| format!("{subject}_{what}"))
+            })
+        })
     }
 
     pub(super) fn own_port_names(&self) -> impl Iterator<Item = String> {
@@ -252,18 +282,22 @@ impl<'a> Scope<'a> {
             _ => return None,
         }
         let reference = Reference { component: component.name.clone(), ordinal };
-        let addresses = (self.directory)(&reference);
-        self.references.borrow_mut().insert(reference);
-        let mut values = addresses.iter().filter_map(|(_, address)| match what {
-            "PORT" => address.ports.get(port).map(u16::to_string),
-            "ADDRESS" => address.ports.get(port).map(|port| format!("{}:{port}", address.host)),
-            "IP" => Some(address.ip.to_string()),
-            _ => Some(address.host.to_string()),
-        });
-        Some(if what == "PORT" {
-            values.next().unwrap_or("0".to_owned())
-        } else {
-            values.collect::<Vec<_>>().join(",")
+        self.references.borrow_mut().insert(reference.clone());
+        let look_up = || describe(&(self.directory.find)(&reference), what, port);
+        Some(match ordinal {
+            Some(_) => look_up(),
+            None => self.directory.lists.borrow_mut().entry(name.to_owned()).or_insert_with(look_up).clone(),
         })
     }
+}
+
+/// `what` is `HOST` or `IP`, or with the name of a port `PORT` or `ADDRESS`.
+fn describe(addresses: &[(u32, Address)], what: &str, port: &str) -> String {
+    let mut values = addresses.iter().filter_map(|(_, address)| match what {
+        "PORT" => address.ports.get(port).map(u16::to_string),
+        "ADDRESS" => address.ports.get(port).map(|port| format!("{}:{port}", address.host)),
+        "IP" => Some(address.ip.to_string()),
+        _ => Some(address.host.to_string()),
+    });
+    if what == "PORT" { values.next().unwrap_or("0".to_owned()) } else { values.collect::<Vec<_>>().join(",") }
 }
