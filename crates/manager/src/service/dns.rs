@@ -23,58 +23,76 @@ const PORT_KEY: &str = "hadoop.registry.dns.bind-port";
 /// The size that every resolver accepts over UDP. A longer answer tells it to use TCP.
 const LARGEST_DATAGRAM: usize = 512;
 const MOST_ANSWERS: usize = 2000;
+/// The bytes of an A record whose name is compressed.
+const SMALLEST_ANSWER: usize = 16;
 const MOST_CONNECTIONS: usize = 256;
 const LONGEST_CONNECTION: Duration = Duration::from_secs(10);
 
-/// A service's placed instances, each with whether it is ready.
-type Instances = BTreeMap<(String, u32), (IpAddr, bool)>;
+/// A component's placed instances.
+#[derive(Default)]
+struct Members {
+    /// Each with whether it is ready.
+    by_ordinal: BTreeMap<u32, (IpAddr, bool)>,
+    /// How many are ready at each address.
+    ready: BTreeMap<IpAddr, u32>,
+}
+
+impl Members {
+    fn set(&mut self, ordinal: u32, location: Option<(IpAddr, bool)>) {
+        if let Some((address, true)) = self.by_ordinal.remove(&ordinal) {
+            let others = self.ready.remove(&address).filter(|&count| count > 1);
+            self.ready.extend(others.map(|count| (address, count - 1)));
+        }
+        if let Some((address, true)) = location {
+            *self.ready.entry(address).or_default() += 1;
+        }
+        self.by_ordinal.extend(location.map(|location| (ordinal, location)));
+    }
+}
 
 pub(super) struct Names {
     /// In lower case, with a leading dot unless it is empty.
     suffix: String,
     time_to_live: u32,
-    /// By `SERVICE.USER`.
-    services: Mutex<BTreeMap<String, Instances>>,
+    /// By `COMPONENT.SERVICE.USER`.
+    components: Mutex<BTreeMap<String, Members>>,
 }
 
 impl Names {
     fn new(domain: &str, time_to_live: Duration) -> Self {
         let domain = domain.trim_matches('.').to_ascii_lowercase();
         let suffix = if domain.is_empty() { domain } else { format!(".{domain}") };
-        Self { suffix, time_to_live: time_to_live.as_secs().try_into().unwrap_or(u32::MAX), services: Mutex::default() }
+        Self {
+            suffix,
+            time_to_live: time_to_live.as_secs().try_into().unwrap_or(u32::MAX),
+            components: Mutex::default(),
+        }
     }
 
     pub(super) fn set(&self, service: &ServiceKey, component: &str, ordinal: u32, location: Option<(IpAddr, bool)>) {
-        let zone = format!("{}.{}", service.name, registry_user(&service.user));
-        let mut services = lock(&self.services);
-        let instances = services.entry(zone.clone()).or_default();
-        match location {
-            Some(location) => instances.insert((component.to_owned(), ordinal), location),
-            None => instances.remove(&(component.to_owned(), ordinal)),
-        };
-        if instances.is_empty() {
-            services.remove(&zone);
+        let name = format!("{component}.{}.{}", service.name, registry_user(&service.user));
+        let mut components = lock(&self.components);
+        let members = components.entry(name.clone()).or_default();
+        members.set(ordinal, location);
+        if members.by_ordinal.is_empty() {
+            components.remove(&name);
         }
     }
 
-    fn addresses(&self, name: &str) -> Result<Vec<IpAddr>, RCODE> {
+    /// At most `most` of each version of IP.
+    fn addresses(&self, name: &str, most: usize) -> Result<Vec<IpAddr>, RCODE> {
         let name = name.to_ascii_lowercase();
-        let (label, zone) =
-            name.strip_suffix(&self.suffix).ok_or(RCODE::Refused)?.split_once('.').ok_or(RCODE::NameError)?;
-        let services = lock(&self.services);
-        let instances = services.get(zone).ok_or(RCODE::NameError)?;
-        let instance =
-            split_instance_name(label).and_then(|(component, ordinal)| instances.get(&(component.to_owned(), ordinal)));
+        let name = name.strip_suffix(&self.suffix).ok_or(RCODE::Refused)?;
+        let (label, zone) = name.split_once('.').ok_or(RCODE::NameError)?;
+        let components = lock(&self.components);
+        let instance = split_instance_name(label)
+            .and_then(|(component, ordinal)| components.get(&format!("{component}.{zone}"))?.by_ordinal.get(&ordinal));
         if let Some(&(address, _)) = instance {
             return Ok(vec![address]);
         }
-        let mut members = instances.range((label.to_owned(), 0)..=(label.to_owned(), u32::MAX)).peekable();
-        members.peek().ok_or(RCODE::NameError)?;
-        let mut ready: Vec<_> =
-            members.filter(|(_, (_, is_ready))| *is_ready).map(|(_, (address, _))| *address).collect();
-        ready.sort();
-        ready.dedup();
-        Ok(ready)
+        let (ready, first_of_six) = (&components.get(name).ok_or(RCODE::NameError)?.ready, IpAddr::from([0u8; 16]));
+        let of_both = ready.range(..first_of_six).take(most).chain(ready.range(first_of_six..).take(most));
+        Ok(of_both.map(|(&address, _)| address).collect())
     }
 
     /// `None` for anything that is not a query.
@@ -88,11 +106,13 @@ impl Names {
         match (query.opcode(), &query.questions[..]) {
             (OPCODE::StandardQuery, [question]) => {
                 reply.questions.push(question.clone());
-                let addresses = self.addresses(&question.qname.to_string()).unwrap_or_else(|code| {
+                // More than would fit show as well as all of them that the answer is too long.
+                let most = MOST_ANSWERS.min(largest / SMALLEST_ANSWER);
+                let addresses = self.addresses(&question.qname.to_string(), most).unwrap_or_else(|code| {
                     *reply.rcode_mut() = code;
                     Vec::new()
                 });
-                let records = addresses.into_iter().take(MOST_ANSWERS).map(|address| {
+                let records = addresses.into_iter().map(|address| {
                     let data = match address {
                         IpAddr::V4(address) => RData::A(A { address: address.into() }),
                         IpAddr::V6(address) => RData::AAAA(AAAA { address: address.into() }),
@@ -199,6 +219,11 @@ mod tests {
         assert_eq!(ask(&names, "elsewhere.test"), (RCODE::Refused, 0, false));
         (0..100).for_each(|ordinal| place(ordinal, true));
         assert_eq!(ask(&names, "web.shop.ada-l.example.test"), (RCODE::NoError, 0, true));
+        (0..100).for_each(|ordinal| names.set(&key, "web", ordinal, Some(([10, 0, 0, 1].into(), ordinal < 2))));
+        names.set(&key, "web", 0, None);
+        assert_eq!(ask(&names, "web.shop.ada-l.example.test"), (RCODE::NoError, 1, false));
+        names.set(&key, "web", 1, None);
+        assert_eq!(ask(&names, "web.shop.ada-l.example.test"), (RCODE::NoError, 0, false));
         assert_eq!(names.answer(b"junk", LARGEST_DATAGRAM), None);
     }
 }
