@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use futures_util::StreamExt;
+use futures_util::future::try_join_all;
 use heddle_model::settings::ZooKeeperSettings;
 use tokio::runtime::Handle;
 use zookeeper_client::{Client, CreateMode, Error};
@@ -18,6 +20,8 @@ const MOST_BYTES: usize = 512 * 1024;
 /// Exists only while the journal is complete.
 const SEAL: &str = "/journal/sealed";
 const MOST_SNAPSHOT_TRIES: usize = 20;
+/// A session's requests are answered in order, so the lease would run out if its renewal waited behind all of a large load.
+const READS_AT_ONCE: usize = 512;
 
 /// By key and index.
 type Pieces = BTreeMap<String, BTreeMap<usize, Vec<u8>>>;
@@ -42,7 +46,8 @@ pub struct ZooKeeperStore {
 impl Store for ZooKeeperStore {
     fn load(&mut self) -> Result<Records, StoreError> {
         self.run(async |store| {
-            let journal = read_children(&store.session.client, JOURNAL).await?;
+            let client = &store.session.client;
+            let journal = read_all(client, list_paths(client, JOURNAL).await?).await?;
             let mut pieces = store.read_and_index().await?;
             if journal.contains_key(SEAL) {
                 let bytes: Vec<_> = journal.values().flatten().copied().collect();
@@ -193,31 +198,33 @@ pub async fn snapshot(settings: &ZooKeeperSettings) -> Result<Records, StoreErro
     Err(StoreError::Busy)
 }
 
-/// By path. The reads are all sent before the first answer is awaited.
-async fn read_children(client: &Client, parent: &str) -> Result<BTreeMap<String, Vec<u8>>, Error> {
-    let paths = client.list_children(parent).await?.into_iter().map(|name| format!("{parent}/{name}"));
-    let paths: Vec<_> = paths.collect();
-    let reads: Vec<_> = paths.iter().map(|path| (path, client.get_data(path))).collect();
-    let mut children = BTreeMap::new();
-    for (path, read) in reads {
-        match read.await {
-            Ok((bytes, _)) => drop(children.insert(path.clone(), bytes)),
+async fn list_paths(client: &Client, parent: &str) -> Result<Vec<String>, Error> {
+    Ok(client.list_children(parent).await?.into_iter().map(|name| format!("{parent}/{name}")).collect())
+}
+
+/// The contents of those that still exist, by path.
+async fn read_all(client: &Client, paths: Vec<String>) -> Result<BTreeMap<String, Vec<u8>>, Error> {
+    let read = async |path: String| (client.get_data(&path).await, path);
+    let mut reads = futures_util::stream::iter(paths).map(read).buffered(READS_AT_ONCE);
+    let mut contents = BTreeMap::new();
+    while let Some((outcome, path)) = reads.next().await {
+        match outcome {
+            Ok((bytes, _)) => drop(contents.insert(path, bytes)),
             Err(Error::NoNode) => {}
             Err(error) => return Err(error),
         }
     }
-    Ok(children)
+    Ok(contents)
 }
 
 async fn read_pieces(client: &Client) -> Result<Pieces, Error> {
     let buckets: Vec<_> = layout::buckets().collect();
+    let paths = try_join_all(buckets.iter().map(|bucket| list_paths(client, bucket))).await?;
     let mut pieces = Pieces::new();
-    for bucket in futures_util::future::try_join_all(buckets.iter().map(|path| read_children(client, path))).await? {
-        for (path, bytes) in bucket {
-            match layout::read_piece_path(&path) {
-                Some((key, index)) => drop(pieces.entry(key).or_default().insert(index, bytes)),
-                None => tracing::warn!(path, "a znode among the records is not one of them, and is left alone"),
-            }
+    for (path, bytes) in read_all(client, paths.into_iter().flatten().collect()).await? {
+        match layout::read_piece_path(&path) {
+            Some((key, index)) => drop(pieces.entry(key).or_default().insert(index, bytes)),
+            None => tracing::warn!(path, "a znode among the records is not one of them, and is left alone"),
         }
     }
     Ok(pieces)
