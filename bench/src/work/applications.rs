@@ -15,7 +15,7 @@ use crate::meter::median_milliseconds;
 use crate::setup::Setup;
 use crate::table::{Figure, Unit, grouped};
 
-const SUBMITTERS: u32 = 20;
+pub const SUBMITTERS: u32 = 20;
 
 pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
     let count = setup.size(10_000, 200);
@@ -56,7 +56,7 @@ pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
     })
 }
 
-async fn restart(cluster: &mut Cluster, user: &Client) -> Result<f64> {
+pub async fn restart(cluster: &mut Cluster, user: &Client) -> Result<f64> {
     let last = user.submit(heddle_model::Master::Unmanaged, |submission| submission.queue = Some(queue(0))).await?;
     user.wait_for_state(last, ApplicationState::Accepted).await?;
     let (simulation, start) = (Simulation::new(cluster), Instant::now());
@@ -67,7 +67,7 @@ async fn restart(cluster: &mut Cluster, user: &Client) -> Result<f64> {
     Ok(median_milliseconds(vec![start.elapsed()]))
 }
 
-async fn submit(simulation: &Simulation, count: u32) -> Result<Duration> {
+pub async fn submit(simulation: &Simulation, count: u32) -> Result<Duration> {
     let start = Instant::now();
     let submitter =
         async |number| submit_in_turn(simulation.client("bench").await?, queue(number), count / SUBMITTERS).await;

@@ -5,11 +5,13 @@ mod applications;
 mod churn;
 mod flood;
 mod jobs;
+mod large_services;
 mod launch;
 mod pages;
 mod placement;
 mod priorities;
 mod recovery;
+mod reload;
 mod run;
 mod services;
 mod shape;
@@ -53,6 +55,12 @@ pub enum Work {
     Vast,
     /// Only when named: memory, open files and the store over an hour of churn
     Churn,
+    /// Only when named: the life of one service of 200 instances, and of 2,000
+    LargeService,
+    /// Only when named: creating, listing, recovering and destroying 1,000 services, and 10,000
+    ManyServices,
+    /// Only when named: a restart with 10,000 and 100,000 stored applications, and a hand-over with 1,000 and 10,000
+    Reload,
     /// `allocate` during another user's flood of listings
     Flood,
     /// `heddle run` beside the machine's own rate of spawning
@@ -84,6 +92,9 @@ impl Work {
                 | Self::Awkward
                 | Self::Vast
                 | Self::Churn
+                | Self::LargeService
+                | Self::ManyServices
+                | Self::Reload
         )
     }
 
@@ -96,6 +107,9 @@ impl Work {
             | Self::Awkward
             | Self::Vast
             | Self::Churn
+            | Self::LargeService
+            | Self::ManyServices
+            | Self::Reload
             | Self::Run => &[],
             Self::Allocate | Self::AllocateLarge | Self::Launch if !short => &[false, true],
             Self::Recovery if short => &[],
@@ -115,6 +129,9 @@ impl Work {
             Self::Awkward => sized(Load::LARGE).awkward(setup),
             Self::Vast => sized(Load::VAST).weight(setup),
             Self::Churn => churn::measure(setup),
+            Self::LargeService => large_services::one(setup),
+            Self::ManyServices => large_services::many(setup),
+            Self::Reload => reload::measure(setup),
             Self::Flood => flood::measure(setup),
             Self::Recovery => recovery::measure(setup),
             Self::Run => run::measure(setup),

@@ -165,6 +165,9 @@ impl Machine {
             ends_at: lifetime.map(|lifetime| Instant::now() + lifetime),
             is_reported: false,
         });
+        if self.plan.is_heddle {
+            self.news.notify_one();
+        }
         Ok(is_master)
     }
 
