@@ -13,7 +13,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::{Cluster, Daemon, Port, Reply, Run, Scratch, wait_until};
+use crate::{Cluster, Daemon, Port, Reply, Run, Scratch, own_user, wait_until};
 
 const REALM: &str = "HEDDLE.TEST";
 const SETTINGS: &str = "krb5.conf";
@@ -56,7 +56,7 @@ impl Kdc {
         for user in ["ada", "bob", "ops"] {
             Self::as_user(cluster, user, &mut tool(scratch, "kinit")?).args(["-kt", "keytab", user]).succeed()?;
         }
-        let own_user = nix::unistd::User::from_uid(nix::unistd::geteuid())?.context("this account has no name")?.name;
+        let own_user = own_user()?;
         let folder = cluster.folder().to_owned();
         for daemon in [&mut cluster.manager].into_iter().chain(cluster.nodes.iter_mut().map(|node| &mut node.daemon)) {
             confine(&folder, daemon.command());

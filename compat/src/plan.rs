@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::cluster::{Cluster, ManagerPorts, Node};
 use crate::site::Site;
@@ -173,9 +173,9 @@ pub(crate) fn node_site(node: &Node) -> Result<Site> {
             .yarn("yarn.nodemanager.vmem-check-enabled", false),
         // The fetched jars are in this account's home, which `nobody` may be unable to read.
         Product::Heddle => {
-            let account = nix::unistd::User::from_uid(nix::unistd::geteuid())?.context("this account has no name")?;
-            site.yarn("yarn.nodemanager.linux-container-executor.nonsecure-mode.local-user", &account.name)
-                .yarn("heddle.node.allowed-system-users", &account.name)
+            let account = crate::own_user()?;
+            site.yarn("yarn.nodemanager.linux-container-executor.nonsecure-mode.local-user", &account)
+                .yarn("heddle.node.allowed-system-users", &account)
         }
     };
     Ok(site)

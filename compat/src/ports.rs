@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 
 use crate::network::Host;
 
-/// Below the ports that the kernel gives to outgoing connections, and above those of Hadoop and Spark.
-const CANDIDATES: Range<u32> = 20_000..32_000;
+/// Below the ports that the kernel gives to outgoing connections, and above those of Hadoop, Spark and services' instances.
+const CANDIDATES: Range<u32> = 30_000..32_768;
 
 /// A claim on a TCP port, shown as `ADDRESS:PORT`.
 #[derive(Debug)]

@@ -14,6 +14,11 @@ use crate::wait::wait_for;
 /// How much of a program's output an error message quotes.
 const QUOTED_LINES: usize = 60;
 
+/// The account that this process, and all that it starts, runs as.
+pub fn own_user() -> Result<String> {
+    Ok(nix::unistd::User::from_uid(nix::unistd::geteuid())?.context("this account has no name")?.name)
+}
+
 /// Runs a [`Command`] with its output captured.
 pub trait Run {
     /// Starts the command in the background.

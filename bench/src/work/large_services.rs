@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use heddle_compat::simulated::{self, Node, NodePlan, Simulation};
-use heddle_compat::{Cluster, PATIENCE, Port, Run, http, wait_until};
+use heddle_compat::{Cluster, PATIENCE, Port, Run, http, own_user, wait_until};
 use heddle_model::Resource;
 use serde_json::{Value, json};
 
@@ -34,9 +34,8 @@ fn measure(setup: Setup, counts: [u32; 2], what: &str, work: fn(&mut Trial) -> R
         let plan = plan.yarn("hadoop.registry.dns.enabled", true).yarn("hadoop.registry.dns.domain-name", DOMAIN);
         let plan = plan.yarn("hadoop.registry.dns.bind-address", dns.ip());
         let cluster = plan.yarn("hadoop.registry.dns.bind-port", dns.port()).start()?;
-        let user = nix::unistd::User::from_uid(nix::unistd::getuid())?.context("this account has no name")?.name;
         let size = format!("{} {what}", grouped(count.into()));
-        let mut trial = Trial { cluster, dns, user, count, size, figures };
+        let mut trial = Trial { cluster, dns, user: own_user()?, count, size, figures };
         simulated::run(async {
             let _nodes = start_nodes(&trial.cluster, count.div_ceil(INSTANCES_ON_A_NODE)).await?;
             work(&mut trial)

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use heddle_compat::{Bundle, Cluster, PATIENCE, Port, Product, Run, Running, http, wait_until};
+use heddle_compat::{Bundle, Cluster, PATIENCE, Port, Product, Run, Running, http, own_user, wait_until};
 use serde_json::{Value, json};
 
 use crate::meter::{Processes, median_milliseconds};
@@ -78,8 +78,7 @@ fn yarnfile(name: &str, count: u32) -> Value {
 }
 
 fn call(cluster: &Cluster, method: &str, path: &str, body: Option<&Value>) -> Result<Value> {
-    let user = nix::unistd::User::from_uid(nix::unistd::getuid())?.map(|user| user.name).unwrap_or_default();
-    http(method, &cluster.ports.web, &format!("/app/v1/services{path}?user.name={user}"), body)?.json()
+    http(method, &cluster.ports.web, &format!("/app/v1/services{path}?user.name={}", own_user()?), body)?.json()
 }
 
 fn ready(cluster: &Cluster, name: &str) -> usize {

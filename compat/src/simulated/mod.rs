@@ -127,8 +127,7 @@ impl Simulation {
 }
 
 fn own_login() -> Result<Login> {
-    let account = nix::unistd::User::from_uid(nix::unistd::geteuid())?.context("this account has no name")?;
-    Ok(Login::Name(account.name))
+    crate::own_user().map(Login::Name)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
