@@ -15,14 +15,19 @@ use crate::engine::Engine;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE_WHILE_UNREADY: Duration = Duration::from_secs(1);
+/// An instance that starts is checked dozens of times, and each look-up of its host takes a thread and a name server.
+const ADDRESS_LIFE: Duration = Duration::from_secs(30);
 const LONGEST_STATUS_LINE: u64 = 1024;
+
+/// A host's addresses, and when they were looked up.
+type Resolved = Option<(Vec<SocketAddr>, Instant)>;
 
 /// Checks the instance until the task is cancelled.
 pub(super) async fn watch(engine: Engine, tenancy: Tenancy, probe: Probe) {
-    let mut reported = None;
+    let (mut reported, mut resolved) = (None, None);
     let mut changed_at = Instant::now();
     loop {
-        let outcome = tokio::time::timeout(probe.timeout, check(&engine, &tenancy, &probe)).await;
+        let outcome = tokio::time::timeout(probe.timeout, check(&engine, &tenancy, &probe, &mut resolved)).await;
         let outcome = outcome.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let is_ready = outcome.is_ok();
         if reported.replace(is_ready) != Some(is_ready) {
@@ -36,13 +41,16 @@ pub(super) async fn watch(engine: Engine, tenancy: Tenancy, probe: Probe) {
     }
 }
 
-async fn check(engine: &Engine, tenancy: &Tenancy, probe: &Probe) -> io::Result<()> {
-    let targets: Vec<SocketAddr> = lookup_host((&*tenancy.node.host, probe.port)).await?.collect();
+async fn check(engine: &Engine, tenancy: &Tenancy, probe: &Probe, resolved: &mut Resolved) -> io::Result<()> {
+    let (targets, _) = match resolved.take().filter(|(_, at)| at.elapsed() < ADDRESS_LIFE) {
+        Some(known) => resolved.insert(known),
+        None => resolved.insert((lookup_host((&*tenancy.node.host, probe.port)).await?.collect(), Instant::now())),
+    };
     let is_nodes = [tenancy.node.port, tenancy.http_port].contains(&probe.port);
     if is_nodes || targets.iter().any(|&target| engine.gate().is_listening_at(target)) {
         return Err(io::Error::other("the port is one of Heddle's own"));
     }
-    let stream = TcpStream::connect(&*targets).await?;
+    let stream = TcpStream::connect(&targets[..]).await?;
     match &probe.http {
         Some(http) => request(stream, &format!("{}:{}", tenancy.node.host, probe.port), http).await,
         None => Ok(()),
