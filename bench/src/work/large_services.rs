@@ -101,11 +101,12 @@ impl Trial {
         self.time("`heddle service list`", |trial| trial.command("list"))?;
         self.time("their page", |trial| trial.read("/cluster/services"))?;
         self.time("1,000 DNS queries for an instance", |trial| trial.resolve("worker-0.service7"))?;
-        self.time("`kill -9` of the manager, until it would grant again", |trial| {
+        self.time("`kill -9` of the manager, until it serves them", |trial| {
             trial.cluster.manager.kill()?;
             trial.cluster.manager.spawn()?;
-            wait_until("the manager to be ready", || Ok(trial.read("/ready").is_ok()))
+            wait_until("the manager", || Ok(trial.read("/heddle/v1/services/service7").is_ok()))
         })?;
+        wait_until("the nodes to return", || Ok(self.read("/ready").is_ok()))?;
         self.await_stable(self.count)?;
         self.time("destroy by REST", |trial| {
             trial.change_all(|_| json!("destroy"))?;
