@@ -1,8 +1,9 @@
-//! What processes cost, as the kernel counts it.
+//! What processes cost, as the kernel counts it, and how long work takes.
 
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use heddle_compat::Daemon;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
@@ -75,4 +76,28 @@ pub fn microseconds_each(cpu: Duration, count: u64) -> f64 {
 pub fn median_milliseconds(mut samples: Vec<Duration>) -> f64 {
     samples.sort();
     samples[samples.len() / 2].as_secs_f64() * 1e3
+}
+
+/// The median of the later half of some runs.
+pub async fn typical_milliseconds(runs: usize, work: impl AsyncFn() -> Result<()>) -> Result<f64> {
+    let mut samples = Vec::new();
+    for _ in 0..runs {
+        let start = Instant::now();
+        work().await?;
+        samples.push(start.elapsed());
+    }
+    Ok(median_milliseconds(samples.split_off(runs / 2)))
+}
+
+/// Reads a reply of the media type `kind` without looking at it, and gives its length.
+pub fn download(url: &str, kind: &str) -> Result<u64> {
+    let response = ureq::get(url).header("Accept", kind).config().proxy(None).build().call();
+    Ok(std::io::copy(&mut response.with_context(|| url.to_owned())?.into_body().into_reader(), &mut std::io::sink())?)
+}
+
+/// Drops the command's output, and sees its end at once, which the harness's polling would not.
+pub fn run_quietly(command: &mut Command) -> Result<()> {
+    let ended = command.stdout(Stdio::null()).stderr(Stdio::piped()).output()?;
+    ensure!(ended.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&ended.stderr));
+    Ok(())
 }

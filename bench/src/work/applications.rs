@@ -11,7 +11,7 @@ use heddle_wire::messages::{ApplicationsRequest, Empty};
 use heddle_wire::protocol::client;
 
 use super::allocate::{queue, with_queues};
-use crate::meter::median_milliseconds;
+use crate::meter::{download, median_milliseconds, typical_milliseconds};
 use crate::setup::Setup;
 use crate::table::{Figure, Unit, grouped};
 
@@ -33,21 +33,16 @@ pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
         // Neither answer is parsed, so that the time is the manager's.
         let by_rpc =
             async || Ok(user.connection.call::<Empty>(client::NAME, "getApplications", &everything).await.map(drop)?);
-        let by_rest = async || {
-            let request = ureq::get(format!("http://{}/ws/v1/cluster/apps", cluster.ports.web))
-                .header("Accept", "application/json");
-            let response = request.config().proxy(None).build().call()?;
-            std::io::copy(&mut response.into_body().into_reader(), &mut std::io::sink())?;
-            Ok(())
-        };
+        let url = format!("http://{}/ws/v1/cluster/apps", cluster.ports.web);
+        let (by_rest, runs) = (async || download(&url, "application/json").map(drop), setup.size(20, 2));
         let listing = |way, time| {
             Figure::new(format!("Listing {} applications by {way}", grouped(count.into())), time, Unit::Milliseconds)
         };
         let submissions = format!("Stored submissions, from {SUBMITTERS} clients");
         let figures = [
             Figure::new(submissions, rate, Unit::PerSecond),
-            listing("RPC", typical_time(setup, by_rpc).await?),
-            listing("REST", typical_time(setup, by_rest).await?),
+            listing("RPC", typical_milliseconds(runs, by_rpc).await?),
+            listing("REST", typical_milliseconds(runs, by_rest).await?),
         ];
         let work =
             format!("`kill -9` of a manager with {} live applications, until it serves them", grouped(count.into()));
@@ -83,15 +78,4 @@ async fn submit_in_turn(user: Client, queue: String, count: u32) -> Result<()> {
         user.wait_for_state(id, ApplicationState::Accepted).await?;
     }
     Ok(())
-}
-
-/// The median of the later half of some runs.
-async fn typical_time(setup: Setup, work: impl AsyncFn() -> Result<()>) -> Result<f64> {
-    let mut samples = Vec::new();
-    for _ in 0..setup.size(20, 2) {
-        let start = Instant::now();
-        work().await?;
-        samples.push(start.elapsed());
-    }
-    Ok(median_milliseconds(samples.split_off(samples.len() / 2)))
 }

@@ -3,6 +3,7 @@
 mod allocate;
 mod applications;
 mod churn;
+mod commands;
 mod flood;
 mod jobs;
 mod large_services;
@@ -10,6 +11,7 @@ mod launch;
 mod pages;
 mod placement;
 mod priorities;
+mod queues;
 mod recovery;
 mod reload;
 mod run;
@@ -61,6 +63,10 @@ pub enum Work {
     ManyServices,
     /// Only when named: a restart with 10,000 and 100,000 stored applications, and a hand-over with 1,000 and 10,000
     Reload,
+    /// Only when named: checking, starting, refreshing and listing 500 and 5,000 queues
+    Queues,
+    /// Only when named: Heddle's commands beside `yarn`, at 1,000 and 10,000 applications and nodes
+    Commands,
     /// `allocate` during another user's flood of listings
     Flood,
     /// `heddle run` beside the machine's own rate of spawning
@@ -88,6 +94,8 @@ impl Work {
                 | Self::Tez
                 | Self::Flink
                 | Self::Applications
+                | Self::Queues
+                | Self::Commands
                 | Self::AllocateHuge
                 | Self::Awkward
                 | Self::Vast
@@ -132,6 +140,8 @@ impl Work {
             Self::LargeService => large_services::one(setup),
             Self::ManyServices => large_services::many(setup),
             Self::Reload => reload::measure(setup),
+            Self::Queues => queues::measure(setup),
+            Self::Commands => commands::measure(setup),
             Self::Flood => flood::measure(setup),
             Self::Recovery => recovery::measure(setup),
             Self::Run => run::measure(setup),

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures_util::future::try_join_all;
 use heddle_compat::simulated::{self, Simulation};
 use heddle_model::ApplicationId;
 
 use super::allocate::{Load, queue, with_queues};
 use super::shape::CONTAINER;
-use crate::meter::median_milliseconds;
+use crate::meter::{download, median_milliseconds};
 use crate::probe::Probe;
 use crate::setup::Setup;
 use crate::table::{Figure, Unit, grouped};
@@ -76,7 +76,7 @@ pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
 }
 
 /// Gives the first. The others wait for their user's limit, so each has a reason to be worked out.
-async fn submit_waiting(simulation: &Simulation, count: u32, queues: u32) -> Result<ApplicationId> {
+pub async fn submit_waiting(simulation: &Simulation, count: u32, queues: u32) -> Result<ApplicationId> {
     let submitter = async |first: u32| {
         let user = simulation.client("idle").await?;
         for number in (first..count).step_by(SUBMITTERS as usize) {
@@ -98,8 +98,7 @@ fn slowest(setup: Setup, urls: impl IntoIterator<Item = String>) -> Result<f64> 
         for _ in 0..setup.size(5, 1) {
             std::thread::sleep(setup.size(PAUSE, Duration::ZERO));
             let start = Instant::now();
-            let response = ureq::get(&url).config().proxy(None).build().call().with_context(|| url.clone())?;
-            bytes = std::io::copy(&mut response.into_body().into_reader(), &mut std::io::sink())?;
+            bytes = download(&url, "*/*")?;
             times.push(start.elapsed());
         }
         let time = median_milliseconds(times);
