@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::xml::{DECLARATION, xml_text};
 use super::{Parameters, WebError};
+use crate::off_thread;
 
 #[derive(Deserialize)]
 struct Selection {
@@ -30,11 +31,17 @@ async fn configuration(
     Parameters(Selection { name }): Parameters<Selection>,
     headers: HeaderMap,
 ) -> Result<Response, WebError> {
+    let as_json =
+        headers.get(header::ACCEPT).is_some_and(|kinds| kinds.to_str().is_ok_and(|kinds| kinds.contains("json")));
+    off_thread(move || describe(&properties, name, as_json)).await?
+}
+
+fn describe(properties: &[Property], name: Option<String>, as_json: bool) -> Result<Response, WebError> {
     let chosen: Vec<_> = properties.iter().filter(|one| name.as_ref().is_none_or(|name| one.name == *name)).collect();
     if let (Some(name), []) = (&name, &*chosen) {
         return Err(RefusalKind::NotFound.because(format!("no configuration file sets {name}")).into());
     }
-    if headers.get(header::ACCEPT).is_some_and(|kinds| kinds.to_str().is_ok_and(|kinds| kinds.contains("json"))) {
+    if as_json {
         let entries: Vec<_> = chosen
             .iter()
             .map(|one| json!({"key": one.name, "value": one.value, "isFinal": one.is_final, "resource": one.source}))

@@ -139,12 +139,8 @@ impl Site {
         if self.content == Content::Heddle {
             drop_trailing_slash(request.uri_mut());
         }
-        let as_xml = request.uri().path().starts_with("/ws/v1/") && xml::is_preferred(request.headers());
         let mut response = self.route(request, evidence).await;
         if self.content == Content::Heddle {
-            if as_xml {
-                response = xml::convert(response).await;
-            }
             // Logs and diagnostics are users' text: a browser must never run them, nor show them inside another site.
             let policy = "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
             let headers = response.headers_mut();
@@ -158,20 +154,25 @@ impl Site {
 
     /// Takes a request past the guards to its handler, and records it if either denies it.
     async fn route(&self, request: Request, evidence: Evidence) -> Response {
-        // The query may hold a token.
-        let (action, address) = (format!("{} {}", request.method(), request.uri().path()), Some(evidence.address));
+        let (method, uri, address) = (request.method().clone(), request.uri().clone(), Some(evidence.address));
+        let as_xml = self.content == Content::Heddle
+            && uri.path().starts_with("/ws/v1/")
+            && xml::is_preferred(request.headers());
+        let in_wanted_form = async |response| if as_xml { xml::convert(response).await } else { response };
         let (user, response) = match guards::pass(&self.gate, request, evidence).await {
             Ok(mut request) => {
                 let caller = request.extensions_mut().get_mut::<Caller>().expect("the guards name the caller");
                 caller.address = address;
                 let (caller, welcome) = (caller.clone(), request.extensions_mut().remove::<Welcome>());
-                let response = self.gate.paced(&caller, async { self.router.clone().call(request).await }).await;
+                let answer = async { in_wanted_form(self.router.clone().call(request).await.into_response()).await };
+                let response = self.gate.paced(&caller, answer).await;
                 (Some(caller.user), (welcome.unwrap_or_default().0, response).into_response())
             }
-            Err(error) => (None, error.into_response()),
+            Err(error) => (None, in_wanted_form(error.into_response()).await),
         };
         if let Some(WebError { status: StatusCode::FORBIDDEN, message, .. }) = response.extensions().get() {
-            audit::refused(user.as_deref(), address, &action, message);
+            // The query may hold a token.
+            audit::refused(user.as_deref(), address, &format!("{method} {}", uri.path()), message);
         }
         response
     }

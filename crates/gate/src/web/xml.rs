@@ -1,6 +1,7 @@
 //! The XML form of YARN's REST API. YARN derives its JSON from its XML, so the way back is mechanical: a field is an
 //! element, and a list is its element repeated.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
@@ -8,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::WebError;
+use crate::off_thread;
 
 pub(super) const DECLARATION: &str = r#"<?xml version="1.0" encoding="UTF-8"?>"#;
 
@@ -35,7 +37,7 @@ pub(super) async fn convert(response: Response) -> Response {
     let root = head.extensions.get::<XmlRoot>().map(|root| root.0);
     let converted = async {
         let json = axum::body::to_bytes(body, usize::MAX).await.ok()?;
-        tokio::task::spawn_blocking(move || from_json(&json, root)).await.ok()?.ok()
+        off_thread(move || from_json(&json, root)).await.ok()?.ok()
     };
     let Some(xml) = converted.await else {
         return WebError::new(StatusCode::NOT_ACCEPTABLE, "this reply has no XML form").into_response();
@@ -48,21 +50,29 @@ pub(super) async fn convert(response: Response) -> Response {
 fn from_json(json: &[u8], root: Option<&str>) -> serde_json::Result<String> {
     // The one wrapper of the node's API that is not its XML root.
     let root = root.or(json.starts_with(br#"{"containerLogsInfo""#).then_some("containerLogsInfoes"));
-    let mut xml = String::with_capacity(json.len() * 3 / 2) + DECLARATION;
+    let mut xml = String::with_capacity(json.len() * 2) + DECLARATION;
     Element { name: root, xml: &mut xml }.deserialize(&mut serde_json::Deserializer::from_slice(json))?;
     Ok(xml)
 }
 
 /// `text` as the content of an element or attribute. XML cannot hold most control characters, even escaped.
-pub(super) fn xml_text(text: &str) -> impl fmt::Display {
-    fmt::from_fn(move |out| {
-        text.chars().try_for_each(|character| match character {
-            '&' | '<' | '>' | '"' | '\r' => write!(out, "&#{};", u32::from(character)),
-            '\t' | '\n' => out.write_char(character),
-            '\0'..' ' | '\u{fffe}' | '\u{ffff}' => out.write_char(char::REPLACEMENT_CHARACTER),
-            _ => out.write_char(character),
-        })
-    })
+pub(super) fn xml_text(text: &str) -> Cow<'_, str> {
+    let stand_in = |character| match character {
+        '&' => Some("&#38;"),
+        '<' => Some("&#60;"),
+        '>' => Some("&#62;"),
+        '"' => Some("&#34;"),
+        '\r' => Some("&#13;"),
+        '\t' | '\n' => None,
+        '\0'..' ' | '\u{fffe}' | '\u{ffff}' => Some("\u{fffd}"),
+        _ => None,
+    };
+    if text.chars().all(|character| stand_in(character).is_none()) {
+        return text.into();
+    }
+    text.char_indices()
+        .map(|(at, character)| stand_in(character).unwrap_or(&text[at..at + character.len_utf8()]))
+        .collect()
 }
 
 /// Writes a JSON value as it is read. With no name it writes only the value's fields.
@@ -74,7 +84,11 @@ struct Element<'a> {
 impl Element<'_> {
     fn leaf<Error: serde::de::Error>(self, content: impl fmt::Display) -> Result<(), Error> {
         let name = self.name.ok_or_else(|| Error::custom("a bare value has no element"))?;
-        write!(self.xml, "<{name}>{content}</{name}>").map_err(Error::custom)
+        // Formatting the tags too would double the time of a long listing.
+        self.xml.extend(["<", name, ">"]);
+        write!(self.xml, "{content}").map_err(Error::custom)?;
+        self.xml.extend(["</", name, ">"]);
+        Ok(())
     }
 }
 
@@ -128,7 +142,7 @@ impl<'de> Visitor<'de> for Element<'_> {
             self.xml.extend(["<", name]);
             // In these two, `type` stands for the Java subclass.
             if matches!(name, "schedulerInfo" | "queue") && key == Some("type") {
-                let subclass = xml_text(fields.next_value::<&str>()?).to_string();
+                let subclass = xml_text(fields.next_value()?);
                 self.xml.extend([
                     r#" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:type=""#,
                     &subclass,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::extract::State;
 use axum::http::header;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use heddle_api::cluster::{Metrics, PartitionMetrics, available_on};
@@ -158,7 +158,7 @@ fn write_reasons<'a>(out: &mut Exposition, reasons: impl Iterator<Item = (&'a st
     }
 }
 
-async fn beans(State(web): State<Web>, Parameters(query): Parameters<BeanQuery>) -> Result<Json<Value>, WebError> {
+async fn beans(State(web): State<Web>, Parameters(query): Parameters<BeanQuery>) -> Result<Response, WebError> {
     let (view, tree) = (web.engine.overview().await, web.queues());
     off_thread(move || {
         let metrics = web.metrics(&view);
@@ -176,7 +176,7 @@ async fn beans(State(web): State<Web>, Parameters(query): Parameters<BeanQuery>)
                 queue_bean(queue, running, tree.counters.get(&queue.path).copied().unwrap_or_default())
             }));
         }
-        Json(json!({"beans": Vec::from_iter(beans.into_iter().flatten())}))
+        Json(json!({"beans": Vec::from_iter(beans.into_iter().flatten())})).into_response()
     })
     .await
 }

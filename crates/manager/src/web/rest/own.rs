@@ -9,7 +9,7 @@ use heddle_model::{ApplicationId, Caller};
 use serde::Deserialize;
 
 use super::{Reply, large};
-use crate::web::Web;
+use crate::web::{Web, off_thread};
 
 pub(super) async fn queues(State(web): State<Web>) -> Result<Response, WebError> {
     let queues = web.queues();
@@ -23,11 +23,14 @@ pub(super) struct Search {
 
 pub(super) async fn find(State(web): State<Web>, Parameters(Search { text }): Parameters<Search>) -> Reply<Found> {
     let view = web.engine.outlines().await;
-    let named = view.applications.values().filter(|report| report.record.name == text);
-    Ok(Json(Found {
-        by_id: view.applications.keys().copied().filter(|id| is_end_of(&text, *id)).collect(),
-        by_name: named.map(|report| (report.record.id, report.record.state())).collect(),
-    }))
+    let search = move || {
+        let named = view.applications.values().filter(|report| report.record.name == text);
+        Found {
+            by_id: view.applications.keys().copied().filter(|id| is_end_of(&text, *id)).collect(),
+            by_name: named.map(|report| (report.record.id, report.record.state())).collect(),
+        }
+    };
+    off_thread(search).await.map(Json)
 }
 
 /// `7`, `0007` and `4428_0007` are all ends of `application_1798879834428_0007`.

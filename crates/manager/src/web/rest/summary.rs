@@ -38,11 +38,16 @@ pub(super) async fn statistics(
         _ => return Err(RefusalKind::Invalid.because("applicationTypes takes one type at a time here").into()),
     };
     let view = web.engine.outlines().await;
-    let records = || view.applications.values().map(|report| &report.record);
-    let count = |state| {
-        records().filter(|one| one.state() == state && (kind == "*" || one.kind.eq_ignore_ascii_case(&kind))).count()
+    let reply = move || {
+        let records = || view.applications.values().map(|report| &report.record);
+        let count = |state| {
+            records()
+                .filter(|one| one.state() == state && (kind == "*" || one.kind.eq_ignore_ascii_case(&kind)))
+                .count()
+        };
+        let states = ApplicationState::ALL.iter().copied().filter(|state| wanted.is_empty() || wanted.contains(state));
+        let stat_item = states.map(|state| Statistic { state, kind: kind.clone(), count: count(state) }).collect();
+        StatisticsReply { app_stat_info: Statistics { stat_item } }
     };
-    let states = ApplicationState::ALL.iter().copied().filter(|state| wanted.is_empty() || wanted.contains(state));
-    let stat_item = states.map(|state| Statistic { state, kind: kind.clone(), count: count(state) }).collect();
-    Ok(Json(StatisticsReply { app_stat_info: Statistics { stat_item } }))
+    off_thread(reply).await.map(Json)
 }
