@@ -4,10 +4,10 @@
 
 mod parts;
 
-use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::{Extension, Router};
 use heddle_gate::WebError;
 use maud::{DOCTYPE, Markup, html};
 
@@ -38,7 +38,9 @@ impl<Cause: Into<WebError>> From<Cause> for ErrorPage {
 impl IntoResponse for ErrorPage {
     fn into_response(self) -> Response {
         let title = self.0.status.canonical_reason().unwrap_or("Error");
-        (self.0.status, frame("", title, html! { h1 { (title) } section { p { (self.0.message) } } })).into_response()
+        let page = frame("", title, html! { h1 { (title) } section { p { (self.0.message) } } });
+        // The extension is for the audit log.
+        (self.0.status, Extension(self.0), page).into_response()
     }
 }
 

@@ -108,6 +108,7 @@ fn check_audit_log(scene: &Scene) -> Result<()> {
         &["done", r#"user="ada""#, &from_hub, r#"action="kill""#, &application.to_string()][..],
         &["done", r#"user="boss""#, r#"action="change node labels""#],
         &["refused", r#"user="bob""#, &from_hub, &format!("PUT /ws/v1/cluster/apps/{application}/state")],
+        &["refused", r#"user="bob""#, &format!("POST /cluster/app/{application}/kill")],
         &["refused", r#"user="bob""#, "may not view the logs"],
         &["refused", &from_stranger, "heddle.trusted-networks"],
     ] {

@@ -166,7 +166,7 @@ async fn beans(State(web): State<Web>, Parameters(query): Parameters<BeanQuery>)
         let mut beans = vec![
             bean("ClusterMetrics", &|| cluster_bean(&metrics)),
             bean("RMNMInfo", &|| json!({"LiveNodeManagers": live_nodes(&view).to_string()})),
-            bean("RMInfo", &|| json!({"State": "active", "SecurityEnabled": false})),
+            bean("RMInfo", &|| json!({"State": "active", "SecurityEnabled": web.engine.gate().has_kerberos()})),
         ];
         let running = running_by_queue(&view);
         for queue in &tree.queues {
