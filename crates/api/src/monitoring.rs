@@ -4,6 +4,7 @@ use std::fmt::{Display, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use heddle_model::fits_wildcards;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -155,8 +156,8 @@ impl BeanQuery {
         // Order does not matter, and a lone `*` allows further properties.
         let is_complete =
             pattern.split([':', ',']).skip(1).any(|part| part == "*") || wanted.len() == properties.split(',').count();
-        let has_all = wanted.iter().all(|part| properties.split(',').any(|property| fits(part, property)));
-        if !(fits(domain, "Hadoop") && is_complete && has_all) {
+        let has_all = wanted.iter().all(|part| properties.split(',').any(|property| fits_wildcards(part, property)));
+        if !(fits_wildcards(domain, "Hadoop") && is_complete && has_all) {
             return None;
         }
         let mut bean = attributes();
@@ -167,14 +168,6 @@ impl BeanQuery {
         bean["modelerType"] = name.into();
         Some(bean)
     }
-}
-
-/// Whether `text` fits a pattern in which `*` stands for any text.
-fn fits(pattern: &str, text: &str) -> bool {
-    let mut pieces = pattern.split('*');
-    let Some(rest) = pieces.next().and_then(|first| text.strip_prefix(first)) else { return false };
-    let Some(last) = pieces.next_back() else { return rest.is_empty() };
-    pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)).is_some_and(|rest| rest.ends_with(last))
 }
 
 #[cfg(test)]

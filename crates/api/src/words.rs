@@ -1,7 +1,7 @@
 //! Amounts as people read them, alike in the terminal and on the pages.
 
 use heddle_model::queue::QueueState;
-use heddle_model::{ApplicationId, ApplicationState, FinalStatus};
+use heddle_model::{ApplicationId, ApplicationState, ContainerId, FinalStatus};
 
 /// Such as `512 MB` or `1.5 GB`.
 pub fn memory(megabytes: u64) -> String {
@@ -36,6 +36,11 @@ pub fn span(milliseconds: u64) -> String {
 /// Enough of an id's end to tell it from those of the manager's other runs. Commands accept it.
 pub fn short_id(id: ApplicationId) -> String {
     format!("{:04}_{:04}", id.cluster_timestamp % 10_000, id.sequence)
+}
+
+/// The end of a container's id, which tells it from its application's others.
+pub fn short_container_id(id: ContainerId) -> String {
+    format!("{:02}_{:06}", id.attempt.number, id.sequence())
 }
 
 /// One word for an application: its own verdict once it has finished, since a failed job may still finish cleanly.

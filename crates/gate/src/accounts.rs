@@ -3,10 +3,10 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::unistd::{Uid, User};
+use parking_lot::Mutex;
 
 /// The default of Hadoop's `hadoop.security.groups.cache.secs`.
 const REMEMBERED_FOR: Duration = Duration::from_secs(300);
@@ -32,8 +32,8 @@ impl Accounts {
     }
 
     pub(crate) fn forget(&self) {
-        self.names.entries().clear();
-        self.groups.entries().clear();
+        self.names.0.lock().clear();
+        self.groups.0.lock().clear();
     }
 }
 
@@ -48,13 +48,9 @@ impl<Key, Value> Default for Cache<Key, Value> {
 }
 
 impl<Key: Clone + Eq + Hash + Send + 'static, Value: Clone + Send + 'static> Cache<Key, Value> {
-    fn entries(&self) -> std::sync::MutexGuard<'_, Entries<Key, Value>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// A failed lookup is not remembered, and yields the last answer if there was one.
     async fn get(&self, key: Key, look_up: fn(&Key) -> std::io::Result<Option<Value>>) -> Option<Value> {
-        let known = self.entries().get(&key).cloned();
+        let known = self.0.lock().get(&key).cloned();
         if let Some((read_at, value)) = &known
             && read_at.elapsed() < REMEMBERED_FOR
         {
@@ -63,7 +59,7 @@ impl<Key: Clone + Eq + Hash + Send + 'static, Value: Clone + Send + 'static> Cac
         let (key, found) = tokio::task::spawn_blocking(move || (key.clone(), look_up(&key))).await.ok()?;
         match found {
             Ok(value) => {
-                let mut entries = self.entries();
+                let mut entries = self.0.lock();
                 if entries.len() >= MOST_REMEMBERED {
                     entries.clear();
                 }

@@ -17,10 +17,11 @@ mod web;
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock};
 
 use heddle_model::settings::AccessSettings;
 use heddle_wire::rpc::Security;
+use parking_lot::RwLock;
 
 use crate::accounts::Accounts;
 pub use crate::admission::Port;
@@ -78,7 +79,7 @@ impl Gate {
 
     /// Applies new settings to later calls, and forgets users' groups. The secret and Kerberos stay as at the start.
     pub fn refresh(&self, settings: &AccessSettings) {
-        let mut current = self.0.settings.write().unwrap_or_else(PoisonError::into_inner);
+        let mut current = self.0.settings.write();
         let (shared_account, kerberos) = (current.shared_account, current.kerberos.clone());
         *current = Arc::new(AccessSettings { shared_account, kerberos, ..settings.clone() });
         self.0.accounts.forget();
@@ -86,7 +87,7 @@ impl Gate {
 
     /// From now on, other local accounts are kept out: a node would run their jobs with its own rights.
     pub fn share_account(&self) {
-        let mut current = self.0.settings.write().unwrap_or_else(PoisonError::into_inner);
+        let mut current = self.0.settings.write();
         if !current.shared_account {
             Arc::make_mut(&mut current).shared_account = true;
         }
@@ -99,15 +100,15 @@ impl Gate {
 
     /// Lets the web ports answer to a name that the daemon gives out but does not bind.
     pub fn answer_to(&self, host: &str) {
-        self.0.host_names.write().unwrap_or_else(PoisonError::into_inner).insert(host.to_ascii_lowercase());
+        self.0.host_names.write().insert(host.to_ascii_lowercase());
     }
 
     fn answers_to(&self, host: &str) -> bool {
-        self.0.host_names.read().unwrap_or_else(PoisonError::into_inner).contains(&host.to_ascii_lowercase())
+        self.0.host_names.read().contains(&host.to_ascii_lowercase())
             || self.settings().web_host_names.iter().any(|name| name.eq_ignore_ascii_case(host))
     }
 
     fn settings(&self) -> Arc<AccessSettings> {
-        self.0.settings.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.settings.read().clone()
     }
 }

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::sync::PoisonError;
 
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -44,7 +43,7 @@ impl Gate {
         }
         self.answer_to(host);
         let remember = |listener: &TcpListener| {
-            self.0.listeners.write().unwrap_or_else(PoisonError::into_inner).extend(listener.local_addr());
+            self.0.listeners.write().extend(listener.local_addr());
         };
         listen(address).inspect(remember).map_err(|source| match source.kind() {
             io::ErrorKind::AddrInUse => BindError::InUse { key, address },
@@ -61,7 +60,6 @@ impl Gate {
         self.0
             .listeners
             .read()
-            .unwrap_or_else(PoisonError::into_inner)
             .iter()
             .any(|own| own.port() == target.port() && (own.ip() == address || own.ip().is_unspecified() && is_local()))
     }

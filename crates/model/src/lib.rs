@@ -26,6 +26,7 @@ mod tally;
 mod time;
 mod tracker;
 mod unit;
+mod wildcard;
 
 pub use access::*;
 pub use ask::*;
@@ -48,3 +49,4 @@ pub use tally::*;
 pub use time::*;
 pub use tracker::*;
 pub use unit::*;
+pub use wildcard::*;

@@ -78,7 +78,7 @@ impl<'a> Queue<'a> {
         let default = &report.default_partition;
         let partitions = || [default].into_iter().chain(&report.labelled_partitions);
         let children = report.children.iter().filter_map(|path| by_path.get(&**path));
-        let mode = match amounts(default.configured_capacity.as_ref()).next() {
+        let mode = match default.configured_capacity.iter().flat_map(Capacity::amounts).next() {
             Some(Amount::Weight(_)) => "weight",
             Some(Amount::Absolute(_)) => "absolute",
             Some(Amount::Percent(_)) | None => "percentage",
@@ -119,15 +119,6 @@ impl<'a> Queue<'a> {
     }
 }
 
-fn amounts(capacity: Option<&Capacity>) -> impl Iterator<Item = Amount> {
-    let (uniform, by_type) = match capacity {
-        Some(Capacity::Uniform(amount)) => (Some(amount), None),
-        Some(Capacity::ByType(amounts)) => (None, Some(amounts.values())),
-        None => (None, None),
-    };
-    uniform.into_iter().chain(by_type.into_iter().flatten()).copied()
-}
-
 /// The amounts that a capacity gives outright.
 fn absolute(capacity: Option<&Capacity>) -> ResourceInfo {
     let Some(Capacity::ByType(amounts)) = capacity else { return ResourceInfo::default() };
@@ -156,7 +147,7 @@ struct Shares {
 
 impl From<&QueuePartitionReport> for Shares {
     fn from(report: &QueuePartitionReport) -> Self {
-        let weight = amounts(report.configured_capacity.as_ref()).find_map(|amount| match amount {
+        let weight = report.configured_capacity.iter().flat_map(Capacity::amounts).find_map(|amount| match amount {
             Amount::Weight(weight) => Some(weight),
             Amount::Percent(_) | Amount::Absolute(_) => None,
         });

@@ -5,6 +5,7 @@ mod spelling;
 mod support;
 
 use catalog::{FOREIGN, Group, IGNORED, REFUSED};
+use heddle_model::fits_wildcards;
 use heddle_model::queue::QueueSettings;
 use spelling::Speller;
 pub use support::key_support;
@@ -34,7 +35,7 @@ impl Pattern {
     }
 
     fn matches(&self, key: &str) -> bool {
-        key.strip_prefix(self.prefix).is_some_and(|rest| matches_wildcards(self.name, rest))
+        key.strip_prefix(self.prefix).is_some_and(|rest| fits_wildcards(self.name, rest))
     }
 
     fn is_harmless(&self, value: &str) -> bool {
@@ -44,15 +45,6 @@ impl Pattern {
             self.harmless.split('|').any(|harmless| harmless.eq_ignore_ascii_case(item))
         })
     }
-}
-
-fn matches_wildcards(pattern: &str, text: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
-    between.is_some_and(|between| {
-        middle.split('*').try_fold(between, |text, part| Some(text.split_once(part)?.1)).is_some()
-    })
 }
 
 pub fn report_unread(reader: &mut Reader<'_>, root: &QueueSettings) {

@@ -95,9 +95,8 @@ fn shares(settings: &SchedulerSettings, size: Option<&Resource>) -> Result<BTree
 
 fn is_absolute(queue: &QueueSettings) -> bool {
     let partitions = queue.properties.partitions.values();
-    partitions.flat_map(|partition| [&partition.capacity, &partition.maximum]).flatten().any(|capacity| {
-        matches!(capacity, Capacity::ByType(amounts) if amounts.values().any(|amount| matches!(amount, Amount::Absolute(_))))
-    })
+    let capacities = partitions.flat_map(|partition| [&partition.capacity, &partition.maximum]).flatten();
+    capacities.flat_map(Capacity::amounts).any(|amount| matches!(amount, Amount::Absolute(_)))
 }
 
 pub fn table(changes: &[Change]) -> String {

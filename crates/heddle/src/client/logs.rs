@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use heddle_api::node::{LogsReply, RawLogQuery};
 use heddle_api::own::LogPlaces;
+use heddle_api::words::short_container_id;
 use heddle_api::{Client, ClientError};
 use heddle_files::aggregated::LogEntry;
 use heddle_model::settings::NodeSettings;
@@ -208,11 +209,10 @@ impl Logs {
                     open -= 1;
                 }
                 let (manager, report) = (manager.clone(), report.clone());
-                let (attempt, sequence) = (file.container.attempt.number, file.container.sequence());
                 let prefix = if is_one_file {
                     String::new()
                 } else {
-                    format!("{attempt:02}_{sequence:06} {} | ", plain(&file.name))
+                    format!("{} {} | ", short_container_id(file.container), plain(&file.name))
                 };
                 std::thread::spawn(move || report.send(file.copy(&manager, query, &prefix)));
             }

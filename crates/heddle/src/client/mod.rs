@@ -52,9 +52,7 @@ impl Command {
             Self::Failover(command) => command.run(manager),
         };
         match outcome {
-            Err(error) if !terminal::is_closed_pipe(&error) => {
-                Err(anyhow::anyhow!(terminal::plain(&format!("{error:#}"))))
-            }
+            Err(error) if !terminal::is_closed_pipe(&error) => Err(error),
             _ => Ok(ExitCode::SUCCESS),
         }
     }

@@ -10,13 +10,12 @@ mod yarnfile;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use heddle_api::service::Services;
 use heddle_model::service::{Count, ServiceCommand};
 
 use self::progress::Patience;
 use self::yarnfile::Yarnfile;
-use crate::client::terminal::{is_closed_pipe, plain};
 use crate::site::Site;
 
 #[derive(Debug, clap::Subcommand)]
@@ -107,11 +106,10 @@ pub struct Instances {
 impl Command {
     pub fn run(self, site: &Site) -> Result<ExitCode> {
         let services = |owner| site.client().map(|manager| Services { manager, owner });
-        let outcome = match self {
+        match self {
             Self::Run(run) => run.run(&services(None)?),
             Self::Service { owner, action } => action.run(|| services(owner.clone())),
-        };
-        outcome.map_err(|error| if is_closed_pipe(&error) { error } else { anyhow!(plain(&format!("{error:#}"))) })
+        }
     }
 }
 

@@ -110,6 +110,17 @@ pub enum Capacity {
     ByType(BTreeMap<String, Amount>),
 }
 
+impl Capacity {
+    /// The one amount, or that of each type.
+    pub fn amounts(&self) -> impl Iterator<Item = Amount> {
+        let (uniform, by_type) = match self {
+            Self::Uniform(amount) => (Some(amount), None),
+            Self::ByType(by_type) => (None, Some(by_type.values())),
+        };
+        uniform.into_iter().chain(by_type.into_iter().flatten()).copied()
+    }
+}
+
 /// How much of one resource type of its parent a queue has.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub enum Amount {

@@ -63,8 +63,6 @@ pub const INTERVAL_SECONDS: Format<Duration> =
     Format::new("seconds, above 0", |text| time(text, SECOND).filter(|time| !time.is_zero()));
 pub const SECONDS_OR_FOREVER: Format<Option<Duration>> =
     Format::new("seconds, or -1 for no limit", |text| unless_negative(text, SECONDS.parse));
-pub const MILLISECONDS_OR_FOREVER: Format<Option<Duration>> =
-    Format::new("milliseconds, or -1 for no limit", |text| unless_negative(text, MILLISECONDS.parse));
 
 pub const OPTIONAL_PATH: Format<Option<PathBuf>> = Format::new("a local path", |text| optional(text, local_path));
 pub const PATHS: Format<Vec<PathBuf>> = Format::new("local paths, comma-separated", |text| list(text, local_path));
@@ -73,7 +71,6 @@ pub const PORT: Format<u16> = Format::new("a port, 0 to 65535", whole);
 pub const HOST: Format<String> = Format::new("a host name or IP address", |text| parse_host(text.trim()));
 pub const OPTIONAL_HOST: Format<Option<String>> = Format::new(HOST.expected, |text| optional(text, HOST.parse));
 pub const ADDRESS: Format<Address> = Format::new("host:port", |text| Address::parse(text, None));
-pub const OPTIONAL_ADDRESS: Format<Option<Address>> = Format::new("host:port", |text| optional(text, ADDRESS.parse));
 pub const NETWORKS: Format<Vec<IpNet>> =
     Format::new("IP addresses or networks such as 10.1.0.0/16, comma-separated", |text| list(text, network));
 

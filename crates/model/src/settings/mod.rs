@@ -67,14 +67,6 @@ impl Settings {
             None => format!("the default of {key}"),
         }
     }
-
-    /// The defaults, with every listener on a free port. `node.managers` is to be set once a manager has bound.
-    pub fn on_free_ports() -> Self {
-        let mut settings = Self::default();
-        settings.manager.use_free_ports();
-        settings.node.use_free_ports();
-        settings
-    }
 }
 
 /// Reads the configuration folder again, with the files that it names. This blocks.

@@ -192,7 +192,7 @@ impl Checker<'_> {
             partition.capacity.iter().try_for_each(|capacity| self.capacity(&key("capacity"), capacity))?;
             if let Some(maximum) = &partition.maximum {
                 self.capacity(&key("maximum-capacity"), maximum)?;
-                require(!amounts(maximum).any(|amount| matches!(amount, Amount::Weight(_))), || {
+                require(!maximum.amounts().any(|amount| matches!(amount, Amount::Weight(_))), || {
                     format!("{} is a weight, but must be a percentage or an absolute amount", key("maximum-capacity"))
                 })?;
             }
@@ -230,7 +230,7 @@ impl Checker<'_> {
         if let Capacity::ByType(by_type) = capacity {
             by_type.keys().try_for_each(|name| self.dimension(key, name).map(drop))?;
         }
-        amounts(capacity).try_for_each(|amount| match amount {
+        capacity.amounts().try_for_each(|amount| match amount {
             Amount::Percent(percent) => within(key, percent, 0.0..=100.0),
             Amount::Weight(weight) => within(key, weight, 0.0..=LARGEST_FACTOR),
             Amount::Absolute(amount) => within(key, amount as f64, 0.0..=LARGEST_AMOUNT as f64),
@@ -246,7 +246,8 @@ impl Checker<'_> {
         require(!written.is_empty() || !label.is_empty(), || {
             format!("{} is not set, nor is any sibling's: the children of {path} must share out 100", key(first))
         })?;
-        let mut kinds = written.iter().flat_map(|(child, capacity)| amounts(capacity).map(move |it| (child, kind(it))));
+        let mut kinds =
+            written.iter().flat_map(|(child, capacity)| capacity.amounts().map(move |it| (child, kind(it))));
         let first_kind = kinds.find(|(_, kind)| kind.is_some());
         if let (Some((one, Some(kind))), Some((other, Some(other_kind)))) =
             (first_kind, kinds.find(|(_, other)| other.is_some() && first_kind.is_some_and(|first| first.1 != *other)))
@@ -342,14 +343,6 @@ fn check_rules(path: &str, rules: &Rules, parent: Option<&Rules>) -> Checked {
 
 fn capacity_of<'a>(queue: &'a QueueSettings, label: &str) -> Option<&'a Capacity> {
     queue.properties.partitions.get(label)?.capacity.as_ref()
-}
-
-fn amounts(capacity: &Capacity) -> impl Iterator<Item = Amount> {
-    let (uniform, by_type) = match capacity {
-        Capacity::Uniform(amount) => (Some(amount), None),
-        Capacity::ByType(by_type) => (None, Some(by_type.values())),
-    };
-    uniform.into_iter().chain(by_type.into_iter().flatten()).copied()
 }
 
 /// A percentage of 0 goes with any kind.

@@ -6,7 +6,7 @@ use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
-use heddle_api::words::{memory, span};
+use heddle_api::words::{memory, short_container_id, span};
 use heddle_gate::{Parameters, Segments};
 use heddle_model::{
     ApplicationRecord, Caller, ContainerId, ContainerReport, NodeId, NodeReport, NodeState, RefusalKind, escaped,
@@ -182,7 +182,7 @@ fn container(record: &ApplicationRecord, ContainerReport { grant, usage, .. }: &
         tr {
             td.name { (application::anchor(record)) }
             td { (record.user()) }
-            td title=(grant.id) { (timeline::short_id(grant.id)) @if grant.is_master { span.faint { " master" } } }
+            td title=(grant.id) { (short_container_id(grant.id)) @if grant.is_master { span.faint { " master" } } }
             td { (span(now().0.saturating_sub(grant.granted_at.0))) }
             td { (memory_gauge(*usage, grant.resource.memory_mb)) }
             td { (timeline::cores_of(*usage, grant.resource.vcores)) }

@@ -1,6 +1,6 @@
 //! An application's attempts and containers, each as a bar along its life.
 
-use heddle_api::words::{memory, span};
+use heddle_api::words::{memory, short_container_id, span};
 use heddle_cluster::PastContainer;
 use heddle_model::{
     ApplicationRecord, AttemptRecord, ContainerId, ContainerReport, ContainerState, ExitStatus, NodeId, Timestamp,
@@ -84,7 +84,7 @@ impl<'a> Timeline<'a> {
     fn name(&self, id: ContainerId) -> Markup {
         let mut masters = self.record.attempts.iter().flat_map(|attempt| &attempt.master_container);
         let is_master = masters.any(|master| master.id == id);
-        html! { td title=(id) { (short_id(id)) @if is_master { span.faint { " master" } } } }
+        html! { td title=(id) { (short_container_id(id)) @if is_master { span.faint { " master" } } } }
     }
 
     /// The cells of the bar and of the time.
@@ -102,11 +102,6 @@ impl<'a> Timeline<'a> {
     fn place(&self, node: &NodeId, container: ContainerId) -> Markup {
         html! { td { (node::anchor(node)) } td { (node::logs_anchor(node, container, self.record.user())) } }
     }
-}
-
-/// The end of a container's id, as `heddle logs` prefixes lines with it.
-pub(super) fn short_id(id: ContainerId) -> String {
-    format!("{:02}_{:06}", id.attempt.number, id.sequence())
 }
 
 pub(super) fn cores_of(usage: Option<Usage>, vcores: u64) -> Markup {
