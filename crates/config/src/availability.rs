@@ -72,7 +72,7 @@ settings! {
 pub fn read(
     reader: &mut Reader<'_>,
     own_id: Option<&str>,
-    read_manager: fn(&mut Reader<'_>) -> ManagerSettings,
+    read_manager: impl Fn(&mut Reader<'_>) -> ManagerSettings,
 ) -> Option<Availability> {
     reader.daemons = Daemons::Both;
     let keys = Some(AvailabilityKeys::read(reader)).filter(|keys| keys.enabled)?;

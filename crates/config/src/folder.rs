@@ -93,8 +93,8 @@ pub fn load_policy(reader: &mut Reader<'_>) {
 }
 
 fn lay(reader: &mut Reader<'_>, mut entry: Entry, final_names: &mut BTreeSet<String>) {
-    if let Some((_, current)) = RENAMED.iter().find(|(old, _)| *old == entry.name) {
-        entry.name = (*current).to_owned();
+    if let Some(&(older, current)) = RENAMED.iter().find(|(old, _)| *old == entry.name) {
+        (entry.name, entry.older_name) = (current.to_owned(), Some(older));
     }
     let is_locked = final_names.contains(&entry.name);
     if entry.is_final {

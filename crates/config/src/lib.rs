@@ -91,7 +91,7 @@ impl Configuration {
         let access = access::read(&mut reader);
         reader.daemons = Daemons::Both;
         let types = resources::ResourceTypes::read(&mut reader);
-        let mut manager = manager::read(&mut reader, manager_id);
+        let mut manager = manager::read(&mut reader, manager_id, access.tls.scheme);
         manager.scheduler = queues::read(&mut reader, &types, has_queue_file);
         manager.scheduler.acls_enabled = access.acls_enabled;
         let node = node::read(&mut reader, &manager, &types);

@@ -43,9 +43,9 @@ settings! {
     }
 }
 
-pub fn read(reader: &mut Reader<'_>, own_id: Option<&str>) -> ManagerSettings {
-    let availability = crate::availability::read(reader, own_id, read_declared);
-    let mut manager = ManagerSettings { availability, ..read_declared(reader) };
+pub fn read(reader: &mut Reader<'_>, own_id: Option<&str>, scheme: Scheme) -> ManagerSettings {
+    let availability = crate::availability::read(reader, own_id, |reader| read_declared(reader, scheme));
+    let mut manager = ManagerSettings { availability, ..read_declared(reader, scheme) };
     reader.properties.manager_id = None;
     if manager.dns.enabled && manager.dns.domain.is_empty() {
         reader.refuse("hadoop.registry.dns.enabled", "hadoop.registry.dns.domain-name is not set");
@@ -54,14 +54,14 @@ pub fn read(reader: &mut Reader<'_>, own_id: Option<&str>) -> ManagerSettings {
     manager
 }
 
-fn read_declared(reader: &mut Reader<'_>) -> ManagerSettings {
+fn read_declared(reader: &mut Reader<'_>, scheme: Scheme) -> ManagerSettings {
     // A node cannot do without these two, so their faults are its faults too.
     reader.daemons = Daemons::Node;
     if reader.get(TRACKER_KEY, &TRACKER_ADDRESS).is_none() {
         reader.get("yarn.resourcemanager.hostname", &settings::format::HOST);
     }
     reader.daemons = Daemons::Manager;
-    let mut manager = ManagerSettings { scheme: crate::tls::scheme(reader), ..ManagerSettings::read(reader) };
+    let mut manager = ManagerSettings { scheme, ..ManagerSettings::read(reader) };
     if manager.scheme == Scheme::Https {
         manager.web_address = manager.https_address.clone();
     }

@@ -10,6 +10,8 @@ use crate::resources::{QUANTITY, ResourceTypes, TYPES_KEY};
 
 const CUSTOM_PREFIX: &str = "yarn.nodemanager.resource-type.";
 const SERVICES_KEY: &str = "yarn.nodemanager.aux-services";
+/// Takes the place of `yarn.resourcemanager.connect.retry-interval.ms` for nodes.
+const RECONNECT_KEY: &str = "yarn.nodemanager.resourcemanager.connect.retry-interval.ms";
 const BUILT_IN_SERVICE: &str = "mapreduce_shuffle";
 /// YARN's size for a node that is neither configured nor measured.
 const UNMEASURED: Resource = Resource::new(8192, 8);
@@ -47,7 +49,7 @@ pub fn read(reader: &mut Reader<'_>, manager: &ManagerSettings, types: &Resource
     let mut node = NodeSettings::read(reader);
     node.managers = managers;
     node.failover_patience = manager.availability.as_ref().map(|several| several.zookeeper.timeout);
-    if crate::tls::scheme(reader) == Scheme::Https {
+    if manager.scheme == Scheme::Https {
         node.web_address = node.https_address.clone();
     }
     node.capacity = capacity(reader, node.containment.cpu_percent, types);
@@ -70,9 +72,6 @@ pub fn read(reader: &mut Reader<'_>, manager: &ManagerSettings, types: &Resource
     node.file_system_properties.retain(|name, _| !name.starts_with("hadoop.zk."));
     node
 }
-
-/// Takes the place of `yarn.resourcemanager.connect.retry-interval.ms` for nodes.
-const RECONNECT_KEY: &str = "yarn.nodemanager.resourcemanager.connect.retry-interval.ms";
 
 fn capacity(reader: &mut Reader<'_>, cpu_percent: f64, types: &ResourceTypes) -> Resource {
     let keys = SizeKeys::read(reader);

@@ -36,9 +36,9 @@ impl Reader<'_> {
         let entry = self.properties.entry(name)?;
         // One manager's own key overrides the common one, which is no mistake.
         self.used.extend([entry.name.clone(), name.to_owned()]);
-        let (text, written_name) = (self.checked_text(entry), entry.name.clone());
+        let (text, full_name) = (self.checked_text(entry), entry.name.clone());
         if text.is_err() && self.properties.defaults.contains_key(name) {
-            self.properties.refused.insert(written_name);
+            self.properties.refused.insert(full_name);
         }
         text.map_err(|cause| self.refuse(name, cause)).ok()
     }
@@ -110,12 +110,12 @@ impl Reader<'_> {
     /// Reports at the place where `name` is set, if it is.
     pub fn report(&mut self, severity: Severity, name: &str, message: impl Into<String>) {
         let entry = self.properties.entry(name);
-        let (position, key) = (entry.map(|entry| entry.position.clone()), entry.map_or(name, |entry| &entry.name));
+        let (position, key) = (entry.map(|entry| entry.position.clone()), entry.map_or(name, Entry::written_name));
         self.push(severity, position, Some(key.to_owned()), message.into());
     }
 
     pub fn report_entry(&mut self, severity: Severity, entry: &Entry, message: String) {
-        self.push(severity, Some(entry.position.clone()), Some(entry.name.clone()), message);
+        self.push(severity, Some(entry.position.clone()), Some(entry.written_name().to_owned()), message);
     }
 
     pub fn report_line(&mut self, severity: Severity, file: &Path, line: usize, message: String) {

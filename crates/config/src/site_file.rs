@@ -21,8 +21,17 @@ pub struct Entry {
     pub is_final: bool,
     /// The line of the name.
     pub position: Position,
+    /// The older name that the file has, once `name` has been brought up to date.
+    pub(crate) older_name: Option<&'static str>,
     /// An element inside the value, such as a template leaves.
     pub(crate) stray_element: Option<String>,
+}
+
+impl Entry {
+    /// What a reader will find on its line.
+    pub(crate) fn written_name(&self) -> &str {
+        self.older_name.unwrap_or(&self.name)
+    }
 }
 
 /// A file's properties in order, those of included files in their place.
@@ -100,6 +109,7 @@ impl SiteFile {
             value: field("value").filter(|value| !value.is_empty()),
             is_final: field("final").is_some_and(|flag| flag.trim() == "true"),
             position: xml.position(element("name").unwrap_or(property)),
+            older_name: None,
             stray_element: element("value")
                 .and_then(|value| value.first_element_child())
                 .map(|stray| stray.tag_name().name().to_owned()),

@@ -34,8 +34,3 @@ pub fn place_stores(reader: &Reader<'_>, tls: &mut TlsSettings) {
         *path = reader.folder.join(&path);
     }
 }
-
-/// What `yarn.http.policy` says.
-pub fn scheme(reader: &mut Reader<'_>) -> Scheme {
-    TlsSettings::read(reader).scheme
-}

@@ -91,3 +91,14 @@ fn fair_queues_alone_are_never_run_as_one_default_queue() {
     Folder::yarn(&[("yarn.scheduler.fair.allocation.file", "/queues.xml")])
         .finds(&["yarn-site.xml:2: error: yarn.scheduler.fair.allocation.file: the only queues"]);
 }
+
+#[test]
+fn a_finding_names_an_older_key_as_it_is_written() {
+    for (key, value) in
+        [("yarn.nodemanager.resource-type.vcores", "many"), ("yarn.resourcemanager.display.per-user-apps", "true")]
+    {
+        Folder::yarn(&[(key, value)]).finds(&[&format!("yarn-site.xml:2: error: {key}: ")]);
+    }
+    Folder::yarn(&[("fs.defaultFS", "hdfs://new"), ("fs.default.name", "hdfs://old")])
+        .finds(&["yarn-site.xml:3: warning: fs.default.name: this replaces another value"]);
+}
