@@ -13,7 +13,8 @@ const MAX_SUGGESTIONS: usize = 200;
 
 pub struct Speller {
     /// Keys that are read come first, and so win ties.
-    keys: Vec<String>,
+    keys: Vec<Word>,
+    queue_keys: Vec<Word>,
     queue_paths: BTreeSet<String>,
     suggestions: usize,
 }
@@ -27,8 +28,10 @@ impl Speller {
             unvisited.extend(queue.children.iter().map(|child| (format!("{path}.{}", child.name), child)));
             queue_paths.insert(path);
         }
+        let queue_keys = FIELDS.iter().map(|field| field.key.name).chain(FURTHER_KEYS.iter().map(|key| key.0));
         Self {
-            keys: fixed_key_names().into_iter().chain(renamed).chain(unread_keys).collect(),
+            keys: fixed_key_names().into_iter().chain(renamed).chain(unread_keys).map(Word::new).collect(),
+            queue_keys: queue_keys.map(Word::new).collect(),
             queue_paths,
             suggestions: 0,
         }
@@ -37,10 +40,9 @@ impl Speller {
     /// What to say of a key that nothing knows. Other programs' keys are left alone unless one is a slip from ours.
     pub fn complaint(&mut self, key: &str) -> Option<String> {
         let suggest = |meant: &str| format!("unknown key; did you mean {meant}?");
-        let known = || self.keys.iter().map(String::as_str);
         if !key.starts_with("yarn.") && !key.starts_with("heddle.") {
-            return nearest(&key.to_ascii_lowercase(), known().filter(|_| key.is_ascii()), 2)
-                .filter(|meant| is_ours(meant))
+            return nearest(&key.to_ascii_lowercase(), &self.keys, 2)
+                .filter(|meant| key.is_ascii() && is_ours(meant))
                 .map(suggest);
         }
         self.suggestions += 1;
@@ -48,14 +50,14 @@ impl Speller {
             return Some("unknown key".to_owned());
         }
         let of_queue = key.strip_prefix(KEY_PREFIX).and_then(|rest| self.queue_complaint(rest.strip_prefix('.')?));
-        let meant = || nearest(key, known(), tolerance(key) - 1).map(suggest);
+        let meant = || nearest(key, &self.keys, tolerance(key) - 1).map(suggest);
         Some(of_queue.or_else(meant).unwrap_or_else(|| "unknown key".to_owned()))
     }
 
     /// For `rest`, which follows the capacity scheduler's prefix.
     fn queue_complaint(&self, rest: &str) -> Option<String> {
         let suggest = |meant: String| format!("unknown key; did you mean {KEY_PREFIX}.{meant}?");
-        let names = || FIELDS.iter().map(|field| field.key.name).chain(FURTHER_KEYS.iter().map(|key| key.0));
+        let names = || self.queue_keys.iter().map(|word| &word.text);
         let Some((path, property)) = self.split(rest) else {
             let rooted = format!("root.{rest}");
             return self.split(&rooted).filter(|(path, _)| *path != "root").is_some().then(|| suggest(rooted.clone()));
@@ -66,8 +68,8 @@ impl Speller {
         if let Some((label, name)) =
             property.strip_prefix("accessible-node-labels.").and_then(|rest| rest.split_once('.'))
         {
-            let meant =
-                nearest(name, ["capacity", "maximum-capacity", "maximum-am-resource-percent"], tolerance(name))?;
+            let by_label = ["capacity", "maximum-capacity", "maximum-am-resource-percent"].map(Word::new);
+            let meant = nearest(name, &by_label, tolerance(name))?;
             return Some(suggest(format!("{path}.accessible-node-labels.{label}.{meant}")));
         }
         match property.split_once('.') {
@@ -76,7 +78,9 @@ impl Speller {
             {
                 Some(format!("there is no queue {path}.{child}: {KEY_PREFIX}.{path}.queues does not list it"))
             }
-            _ => nearest(property, names(), tolerance(property)).map(|meant| suggest(format!("{path}.{meant}"))),
+            _ => {
+                nearest(property, &self.queue_keys, tolerance(property)).map(|meant| suggest(format!("{path}.{meant}")))
+            }
         }
     }
 
@@ -92,13 +96,65 @@ fn is_ours(key: &str) -> bool {
 }
 
 fn tolerance(text: &str) -> usize {
-    (text.len() / 5).max(4)
+    (text.len() / 5).clamp(4, 20)
 }
 
-fn nearest<'known>(text: &str, known: impl IntoIterator<Item = &'known str>, tolerance: usize) -> Option<&'known str> {
-    // YARN's keys spell these two both ways.
-    let short = |text: &str| text.replace("maximum", "max").replace("minimum", "min");
-    let candidates = known.into_iter().filter(|known| known.len().abs_diff(text.len()) <= tolerance);
-    let scored = candidates.map(|known| (strsim::osa_distance(&short(text), &short(known)), known));
-    scored.filter(|(distance, _)| *distance <= tolerance).min_by_key(|(distance, _)| *distance).map(|(_, known)| known)
+/// A name, made ready to be compared with many.
+struct Word {
+    text: String,
+    /// With `max` and `min` for their long forms, as YARN's keys spell them both ways.
+    short: String,
+    /// How often each letter occurs in that. Letters share places, which only weakens the bound that these give.
+    counts: [u8; 32],
+}
+
+impl Word {
+    fn new(text: impl Into<String>) -> Self {
+        let (text, mut counts) = (text.into(), [0_u8; 32]);
+        let short = text.replace("maximum", "max").replace("minimum", "min");
+        for place in short.chars().map(|letter| letter as usize % 32) {
+            counts[place] = counts[place].saturating_add(1);
+        }
+        Self { text, short, counts }
+    }
+
+    /// `None` above `tolerance`. Counting edits is quadratic, and the letters alone rule out nearly every pair.
+    fn distance(&self, other: &Self, tolerance: usize) -> Option<usize> {
+        let surplus = |one: &Self, other: &Self| -> usize {
+            one.counts.iter().zip(other.counts).map(|(own, others)| usize::from(own.saturating_sub(others))).sum()
+        };
+        let may_be_near = surplus(self, other).max(surplus(other, self)) <= tolerance;
+        may_be_near.then(|| strsim::osa_distance(&self.short, &other.short)).filter(|distance| *distance <= tolerance)
+    }
+}
+
+/// The first of those that are nearest.
+fn nearest<'known>(text: &str, known: &'known [Word], mut tolerance: usize) -> Option<&'known str> {
+    let (word, mut best) = (Word::new(text), None);
+    for candidate in known {
+        match word.distance(candidate, tolerance) {
+            Some(0) => return Some(&candidate.text),
+            Some(distance) => (best, tolerance) = (Some(&*candidate.text), distance - 1),
+            None => {}
+        }
+    }
+    best
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+
+        #[test]
+        fn no_near_pair_is_ruled_out_by_its_letters(one in "[abcAé.]{0,8}", other in "[abcAé.]{0,8}", most in 0..6_usize) {
+            let counted = Some(strsim::osa_distance(&one, &other)).filter(|distance| *distance <= most);
+            prop_assert_eq!(Word::new(one).distance(&Word::new(other), most), counted);
+        }
+    }
 }
