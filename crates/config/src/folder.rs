@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use crate::Depth;
 use crate::finding::{Daemons, Fault, Position, Severity};
 use crate::reader::Reader;
 use crate::site_file::{Entry, SiteFile};
@@ -42,7 +43,7 @@ pub const RENAMED: [(&str, &str); 10] = [
 ];
 
 /// Loads every file of `folder` that exists. Returns the daemons that one of their files is unreadable to.
-pub fn load(reader: &mut Reader<'_>, folder: &Path) -> Vec<Daemons> {
+pub fn load(reader: &mut Reader<'_>, folder: &Path, depth: Depth) -> Vec<Daemons> {
     if let Err(error) = folder.read_dir() {
         let message = format!("cannot read the configuration folder: {error}");
         reader.report_fault(Severity::Error, Fault { position: Position::whole(folder), message });
@@ -54,7 +55,9 @@ pub fn load(reader: &mut Reader<'_>, folder: &Path) -> Vec<Daemons> {
     }
     let mut final_names = BTreeSet::new();
     let mut broken = Vec::new();
-    for (name, daemons, admitted) in FILES {
+    for (name, daemons, admitted) in
+        FILES.into_iter().filter(|(name, ..)| depth == Depth::Whole || *name != CAPACITY_FILE)
+    {
         reader.daemons = daemons;
         match SiteFile::read(&folder.join(name)) {
             Ok(None) => {}

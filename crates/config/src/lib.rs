@@ -47,6 +47,12 @@ pub enum Ports {
     Unused,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    Whole,
+    Outline,
+}
+
 /// A configuration folder, read.
 #[derive(Debug)]
 pub struct Configuration {
@@ -67,6 +73,22 @@ impl Configuration {
 
     /// The same for one of several managers, where the files do not say which.
     pub fn load_as(folder: Option<&Path>, surroundings: &Surroundings, ports: Ports, manager_id: Option<&str>) -> Self {
+        Self::read(folder, surroundings, ports, manager_id, Depth::Whole)
+    }
+
+    /// Enough to find the daemons and their files, at a cost that does not grow with the queues: their file is not
+    /// opened, and keys that nothing reads are not judged.
+    pub fn outline(folder: Option<&Path>, surroundings: &Surroundings) -> Self {
+        Self::read(folder, surroundings, Ports::Unused, None, Depth::Outline)
+    }
+
+    fn read(
+        folder: Option<&Path>,
+        surroundings: &Surroundings,
+        ports: Ports,
+        manager_id: Option<&str>,
+        depth: Depth,
+    ) -> Self {
         let declared = reference::daemon_keys().into_iter().map(|key| (key.name, key.default));
         let defaults = declared.filter(|(_, default)| !default.is_empty());
         let defaults = defaults.chain([("hadoop.tmp.dir", "/tmp/hadoop-${user.name}")]).collect();
@@ -83,7 +105,7 @@ impl Configuration {
             findings: Vec::new(),
             used: BTreeSet::new(),
         };
-        let broken = folder.map(|folder| folder::load(&mut reader, folder)).unwrap_or_default();
+        let broken = folder.map(|folder| folder::load(&mut reader, folder, depth)).unwrap_or_default();
         tls::load_files(&mut reader, ports);
         let from_files = reader.findings.len();
         let has_queue_file = folder.is_some_and(|folder| folder.join(folder::CAPACITY_FILE).exists());
@@ -107,7 +129,9 @@ impl Configuration {
             Ports::Unused => {}
         }
         let consulted = reader.used.clone();
-        audit::report_unread(&mut reader, &settings.manager.scheduler.root);
+        if depth == Depth::Whole {
+            audit::report_unread(&mut reader, &settings.manager.scheduler.root);
+        }
 
         // What follows from a file being unreadable would only hide that cause.
         let mut findings = reader.findings;

@@ -29,7 +29,7 @@ impl Site {
 
     /// The site as the manager sees it whose address is this machine's, if just one of several has such an address.
     pub fn of_local_manager(&self) -> Self {
-        let settings = Configuration::load(self.folder(), &self.surroundings, Ports::Unused).settings;
+        let settings = self.outline().settings;
         let unnamed = settings.manager.availability.into_iter().filter(|several| several.own_id.is_none());
         let is_local = |address: &Address| std::net::UdpSocket::bind((&*address.host, 0)).is_ok();
         let mut local = unnamed.flat_map(|several| several.managers).filter(|one| is_local(&one.tracker_address));
@@ -39,6 +39,10 @@ impl Site {
     /// `None` for the built-in defaults.
     pub fn folder(&self) -> Option<&Path> {
         self.folder.as_deref()
+    }
+
+    fn outline(&self) -> Configuration {
+        Configuration::outline(self.folder(), &self.surroundings)
     }
 
     /// The configuration, with every refusal that a daemon would make before it listens.
@@ -84,12 +88,12 @@ impl Site {
 
     /// For a client that needs to know where nodes put logs.
     pub fn node_settings(&self) -> NodeSettings {
-        Configuration::load(self.folder(), &self.surroundings, Ports::Unused).settings.node
+        self.outline().settings.node
     }
 
     /// A client of the manager's web port. Faults in keys that a client does not need do not stop it.
     pub fn client(&self) -> Result<Client> {
-        let configuration = Configuration::load(self.folder(), &self.surroundings, Ports::Unused);
+        let configuration = self.outline();
         let settings = &configuration.settings;
         let web_key = &*settings.manager.scheme.web_key("resourcemanager");
         let hides_address = |finding: &&Finding| match &finding.key {

@@ -1,5 +1,7 @@
 //! Keys that no daemon reads.
 
+use heddle_config::{Configuration, Surroundings};
+
 use crate::Folder;
 
 const SCHEDULER: &str = "yarn.resourcemanager.scheduler.class";
@@ -101,4 +103,12 @@ fn a_finding_names_an_older_key_as_it_is_written() {
     }
     Folder::yarn(&[("fs.defaultFS", "hdfs://new"), ("fs.default.name", "hdfs://old")])
         .finds(&["yarn-site.xml:3: warning: fs.default.name: this replaces another value"]);
+}
+
+#[test]
+fn an_outline_has_the_addresses_and_never_opens_the_queues() {
+    let folder = Folder::yarn(&[("yarn.resourcemanager.hostname", "head")]).file("capacity-scheduler.xml", "<broken");
+    let outline = Configuration::outline(Some(folder.path()), &Surroundings::default());
+    assert_eq!(outline.settings.manager.web_address.to_string(), "head:8088");
+    assert!(outline.findings.iter().all(|finding| finding.position.is_none()), "{:?}", outline.findings);
 }

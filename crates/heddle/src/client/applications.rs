@@ -8,10 +8,9 @@ use heddle_api::own::Explanation;
 use heddle_api::words::{memory, short_id, span, standing};
 use heddle_api::{Client, Method, escaped};
 use heddle_model::ApplicationState;
-use serde_json::Value;
 
 use super::find;
-use super::terminal::{Listing, cell, plain, print_json, state_cell};
+use super::terminal::{Listing, cell, plain, print_json, print_records, state_cell};
 
 /// How many finished applications `apps` shows beside the live ones.
 const RECENT: usize = 10;
@@ -42,7 +41,7 @@ impl List {
         let (user, queue) = (self.user.unwrap_or_default(), self.queue.unwrap_or_default());
         let path = format!("/ws/v1/cluster/apps?states={states}&user={}&queue={}", escaped(&user), escaped(&queue));
         if self.json {
-            return print_json(&manager.get::<Value>(&path)?["apps"]["app"].as_array().unwrap_or(&Vec::new()));
+            return print_records(manager.get(&path)?);
         }
         let mut applications = manager.get::<ApplicationsReply>(&format!("{path}&deSelects=resourceInfo"))?.apps.app;
         applications

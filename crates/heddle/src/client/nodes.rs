@@ -5,9 +5,8 @@ use heddle_api::Client;
 use heddle_api::cluster::NodesReply;
 use heddle_api::words::memory;
 use heddle_model::NodeState;
-use serde_json::Value;
 
-use super::terminal::{Listing, cell, print_json, state_cell};
+use super::terminal::{Listing, cell, print_records, state_cell};
 
 #[derive(Debug, clap::Args)]
 pub struct List {
@@ -24,7 +23,7 @@ impl List {
         let states: Vec<_> = self.state.iter().map(|state| state.name()).collect();
         let path = format!("/ws/v1/cluster/nodes?states={}", states.join(","));
         if self.json {
-            return print_json(&manager.get::<Value>(&path)?["nodes"]["node"].as_array().unwrap_or(&Vec::new()));
+            return print_records(manager.get(&path)?);
         }
         let mut listing = Listing::new(["NODE", "STATE", "CONTAINERS", "MEMORY", "IN USE", "VCORES", "NOTE"])
             .shrinking(&["CONTAINERS", "NOTE"]);

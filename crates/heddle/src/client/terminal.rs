@@ -1,9 +1,13 @@
 //! Output for people. Names, diagnostics and logs are other users' text, and must not drive the reader's terminal.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 
 pub use comfy_table::Cell;
 use comfy_table::{Attribute, Color, ColumnConstraint, ContentArrangement, Row, Table, Width, presets};
+use serde::ser::{Error, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 /// `text` with every character that a terminal would act on written out, except line feeds and tabs.
 pub fn plain(text: &str) -> String {
@@ -97,8 +101,27 @@ pub fn wrapped(text: &str) -> String {
     table.trim_fmt()
 }
 
-pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    let text = serde_json::to_string_pretty(value)?;
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    print_json_text(serde_json::to_string_pretty(value)?)
+}
+
+/// The records of one of YARN's listings, `{"apps":{"app":[..]}}`. They are parsed one at a time, to save memory.
+pub fn print_records(listing: BTreeMap<String, BTreeMap<String, Vec<Box<RawValue>>>>) -> anyhow::Result<()> {
+    let records = listing.into_values().flat_map(BTreeMap::into_values).flatten();
+    let mut text = Vec::new();
+    serde_json::Serializer::pretty(&mut text).collect_seq(records.map(Record))?;
+    print_json_text(String::from_utf8(text)?)
+}
+
+struct Record(Box<RawValue>);
+
+impl Serialize for Record {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<Value>(self.0.get()).map_err(Error::custom)?.serialize(serializer)
+    }
+}
+
+fn print_json_text(text: String) -> anyhow::Result<()> {
     // JSON escapes only the oldest control characters.
     let text = if io::stdout().is_terminal() { plain(&text) } else { text };
     Ok(writeln!(io::stdout().lock(), "{text}")?)
