@@ -46,6 +46,12 @@ pub fn write(state: &Path, site: Option<&Path>, manager: &ManagerSettings) -> Re
             address("yarn.resourcemanager.resource-tracker.address", &manager.tracker_address),
             address("yarn.resourcemanager.admin.address", &manager.admin_address),
             address(&web_key, &manager.web_address),
+            // Left as they are, these would send clients to the site's real managers and proxy.
+            ("yarn.resourcemanager.ha.enabled", manager.availability.is_some().to_string()),
+            (
+                "yarn.web-proxy.address",
+                manager.external_proxy_address.as_ref().map(Address::to_string).unwrap_or_default(),
+            ),
         ],
     )?;
     let staging = state.join("staging").display().to_string();

@@ -79,6 +79,29 @@ fn clients_get_the_sites_files_with_this_clusters_addresses() -> Result<()> {
 }
 
 #[test]
+fn a_command_never_reaches_the_managers_of_a_site_that_has_several() -> Result<()> {
+    let place = Place::new()?;
+    let real_manager = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+    place.write_site(
+        "conf/yarn-site.xml",
+        &[
+            ("yarn.resourcemanager.ha.enabled", "true"),
+            ("yarn.resourcemanager.ha.rm-ids", "real"),
+            ("yarn.resourcemanager.hostname.real", "127.0.0.1"),
+            ("yarn.resourcemanager.webapp.address.real", &real_manager),
+            ("yarn.resourcemanager.cluster-id", "site"),
+            ("hadoop.zk.address", &real_manager),
+            ("hadoop.zk.auth", "digest:heddle:word"),
+            ("yarn.web-proxy.address", &real_manager),
+        ],
+    )?;
+    let script = r#""$HEDDLE" nodes && grep web-proxy "$HADOOP_CONF_DIR/yarn-site.xml""#;
+    let outcome = place.heddle(&["up", "--conf", "conf", "--", "sh", "-c", script])?;
+    assert!(outcome.output.contains("RUNNING") && outcome.output.contains("<value></value>"), "{outcome:?}");
+    Ok(())
+}
+
+#[test]
 fn env_points_at_a_running_cluster_even_through_a_restart() -> Result<()> {
     let place = Place::new()?;
     let state = "it's $here";

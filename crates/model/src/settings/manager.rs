@@ -143,7 +143,7 @@ impl ManagerSettings {
         Links { scheme: self.scheme, proxy: proxy.to_string().into() }
     }
 
-    /// Moves every listener to a free port on loopback.
+    /// Moves every listener to a free port on loopback, and leaves the site's other managers and its proxy.
     pub fn use_free_ports(&mut self) {
         let Self { client_address, master_address, tracker_address, admin_address, web_address, .. } = self;
         for address in [client_address, master_address, tracker_address, admin_address, web_address] {
@@ -152,6 +152,7 @@ impl ManagerSettings {
         self.hostname = self.web_address.host.clone();
         self.bind_host = None;
         self.availability = None;
+        self.external_proxy_address = None;
         self.proxy_port = 0;
         self.dns.bind_address = self.hostname.clone();
         self.dns.port = 0;
