@@ -60,12 +60,12 @@ impl AdminPort {
         &self,
         caller: &Caller,
         action: &str,
-        apply: impl FnOnce(&mut Cluster, Settings) -> Result<(), Refusal>,
+        apply: impl FnOnce(&mut Cluster, &Settings) -> Result<(), Refusal>,
     ) -> Result<Empty, Refusal> {
         self.office.gate.require_administrator(caller, action).await?;
         let settings = reload(&self.loader).await;
         let settings = settings.map_err(|why| RefusalKind::Invalid.because(format!("nothing was changed: {why}")))?;
-        self.change(caller, action, |cluster| apply(cluster, settings)).await
+        self.change(caller, action, |cluster| apply(cluster, &settings)).await
     }
 
     async fn refresh_access(&self, caller: &Caller) -> Result<Empty, Refusal> {
@@ -125,8 +125,8 @@ impl Handler for AdminPort {
     async fn refresh_nodes(&self, caller: &Caller, request: messages::RefreshNodesRequest) -> Result<Empty, Refusal> {
         let (how, term) = (request.try_into()?, self.office.current()?);
         self.refresh(caller, "refresh nodes", |cluster, Settings { manager, .. }| {
-            term.topology.refresh(manager.topology);
-            cluster.refresh_hosts(manager.hosts, how);
+            term.topology.refresh(manager.topology.clone());
+            cluster.refresh_hosts(manager.hosts.clone(), how);
             Ok(())
         })
         .await
@@ -144,7 +144,7 @@ impl Handler for AdminPort {
 
     async fn refresh_nodes_resources(&self, caller: &Caller, _: Empty) -> Result<Empty, Refusal> {
         self.refresh(caller, "refresh nodes' resources", |cluster, settings| {
-            cluster.refresh_node_capacities(settings.manager.node_capacities)
+            cluster.refresh_node_capacities(settings.manager.node_capacities.clone())
         })
         .await
     }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use heddle_model::queue::{AutoCreation, KEY_PREFIX, QueueProperties, QueueSettings, SchedulerSettings, queue_key};
 use heddle_model::{Refusal, RefusalKind};
+use rustc_hash::FxHashMap;
 
 use self::rules::Rules;
 pub(crate) use self::rules::cluster_maximum;
@@ -58,8 +59,8 @@ fn is_leaf(queue: &QueueSettings) -> bool {
 }
 
 /// Every configured queue by path.
-fn configured(settings: &SchedulerSettings) -> BTreeMap<String, &QueueSettings> {
-    let (mut all, mut next) = (BTreeMap::new(), vec![(settings.root.name.clone(), &settings.root)]);
+fn configured(settings: &SchedulerSettings) -> FxHashMap<String, &QueueSettings> {
+    let (mut all, mut next) = (FxHashMap::default(), vec![(settings.root.name.clone(), &settings.root)]);
     while let Some((path, queue)) = next.pop() {
         next.extend(queue.children.iter().map(|child| (format!("{path}.{}", child.name), child)));
         all.insert(path, queue);
@@ -129,8 +130,9 @@ impl Scheduler {
 
     /// Makes the tree match the settings, given that it has no obsolete queues.
     pub(crate) fn apply_queue_settings(&mut self) {
-        let root = self.settings.root.clone();
+        let root = std::mem::take(&mut self.settings.root);
         self.configure_queue(None, &root);
+        self.settings.root = root;
         for key in self.queues_from_the_top() {
             if let Queue { is_auto_created: true, parent: Some(parent), is_leaf, .. } = self.queues[key] {
                 let properties = self.template_for(parent, is_leaf);

@@ -9,6 +9,7 @@ use heddle_model::queue::{
     SchedulerSettings, queue_key,
 };
 use heddle_model::{Refusal, RefusalKind, Resource};
+use rustc_hash::FxHashSet;
 
 use super::placement::VARIABLES;
 use super::rules::{Rules, cluster_maximum, covers};
@@ -116,8 +117,16 @@ fn check_globals(settings: &SchedulerSettings) -> Checked {
 
 /// A rule whose queue is spelt out must be able to find or create it.
 fn check_placement_rules(settings: &SchedulerSettings) -> Checked {
+    if settings.placement_rules.is_empty() {
+        return Ok(());
+    }
     let queues = configured(settings);
-    let ends_in = |path: &str, name: &str| path.strip_suffix(name).is_some_and(|it| it.is_empty() || it.ends_with('.'));
+    // A rule may name a queue by any end of its path.
+    let names_of = |is_wanted: fn(&QueueSettings) -> bool| -> FxHashSet<&str> {
+        let paths = queues.iter().filter(|(_, queue)| is_wanted(queue)).map(|(path, _)| path.as_str());
+        paths.flat_map(|path| std::iter::successors(Some(path), |rest| Some(rest.split_once('.')?.1))).collect()
+    };
+    let (leaves, creators) = (names_of(is_leaf), names_of(|queue| queue.auto_creation != AutoCreation::Off));
     for (number, rule) in (1..).zip(&settings.placement_rules) {
         let PlacementAction::Place { queue, .. } = &rule.action else { continue };
         let problem =
@@ -128,11 +137,8 @@ fn check_placement_rules(settings: &SchedulerSettings) -> Checked {
             require(known, || problem(&format!("but the only variables are {}", VARIABLES.join(", "))))?;
             continue;
         }
-        let exists = queues.iter().any(|(path, it)| ends_in(path, queue) && is_leaf(it));
-        let creatable = queue.match_indices('.').any(|(dot, _)| {
-            queues.iter().any(|(path, it)| ends_in(path, &queue[..dot]) && it.auto_creation != AutoCreation::Off)
-        });
-        require(exists || creatable, || problem("which is not a leaf queue and cannot be created"))?;
+        let creatable = queue.match_indices('.').any(|(dot, _)| creators.contains(&queue[..dot]));
+        require(leaves.contains(&**queue) || creatable, || problem("which is not a leaf queue and cannot be created"))?;
     }
     Ok(())
 }
