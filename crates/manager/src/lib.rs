@@ -8,6 +8,7 @@ mod keys;
 mod latency;
 mod launcher;
 mod office;
+mod queues;
 mod retention;
 mod rpc;
 mod service;

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use heddle_gate::{Port, audit};
 use heddle_model::settings::ManagerSettings;
 use heddle_model::{
-    ApplicationRecord, ApplicationReport, AttemptId, Caller, ContainerId, Links, MasterKind, NodeState, Refusal,
-    RefusalKind,
+    ApplicationRecord, ApplicationReport, AttemptId, Caller, ContainerId, Links, MasterKind, NodeState, RecordFilter,
+    Refusal, RefusalKind,
 };
 use heddle_wire::convert::{self, ApplicationFilter, NodeLabel, ReportContext};
 use heddle_wire::messages::{self, Empty};
@@ -276,24 +276,24 @@ impl Handler for ClientPort {
         caller: &Caller,
         request: messages::QueueRequest,
     ) -> Result<messages::QueueResponse, Refusal> {
-        let mut viewable = Vec::new();
+        let levels = if request.recursive() { usize::MAX } else { 1 };
+        let levels = if request.include_children() { levels } else { 0 };
+        let queues = self.engine.queue_reports(request.queue(), levels).await?;
+        let top = queues.first().ok_or_else(|| RefusalKind::NotFound.because("the queue has just been removed"))?;
+        let counters = self.engine.step(|cluster| cluster.queue_counters());
+        let mut info = convert::queue_info(top, &queues, &counters);
         if request.include_applications() {
+            let filter = RecordFilter { queues: vec![top.path.clone()], ..RecordFilter::default() };
             let view = self.engine.view().await;
-            for report in view.applications.values().filter(|report| report.record.outcome.is_none()) {
+            for report in
+                view.applications.values().filter(|it| it.record.outcome.is_none() && filter.accepts(&it.record))
+            {
                 if self.engine.has_right(caller, &report.record, Right::View).await {
-                    viewable.push(report.clone());
+                    info.applications.push(self.context().application(report));
                 }
             }
         }
-        let (queues, counters) =
-            self.engine.step(|cluster| (cluster.scheduler().queue_reports(), cluster.queue_counters()));
-        convert::queue_info(&request, &queues, &counters, |queue| {
-            let is_within = |path: &str| {
-                path.strip_prefix(&queue.path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-            };
-            let within = viewable.iter().filter(|report| is_within(&report.record.queue));
-            within.map(|report| self.context().application(report)).collect()
-        })
+        Ok(messages::QueueResponse { queue: Some(info) })
     }
 
     async fn get_queue_user_acls(&self, caller: &Caller, _: Empty) -> Result<messages::QueueRightsResponse, Refusal> {

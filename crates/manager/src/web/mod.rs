@@ -111,12 +111,11 @@ impl Web {
         hidden
     }
 
-    fn queues(&self) -> Queues {
-        self.engine.step(|cluster| Queues {
-            partitions: cluster.scheduler().partition_reports(),
-            queues: cluster.scheduler().queue_reports(),
-            counters: cluster.queue_counters(),
-        })
+    async fn queues(&self) -> Result<Queues, Refusal> {
+        let queues = self.engine.queue_reports("root", usize::MAX).await?;
+        let (partitions, counters) =
+            self.engine.step(|cluster| (cluster.scheduler().partition_reports(), cluster.queue_counters()));
+        Ok(Queues { partitions, queues, counters })
     }
 
     fn metrics(&self, view: &View) -> Metrics {

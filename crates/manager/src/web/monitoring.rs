@@ -41,7 +41,7 @@ async fn readiness(State(web): State<Web>) -> Result<&'static str, WebError> {
 }
 
 async fn prometheus(State(web): State<Web>) -> Result<impl IntoResponse, WebError> {
-    let (view, tree) = (web.engine.overview().await, web.queues());
+    let (view, tree) = (web.engine.overview().await, web.queues().await?);
     let reasons = web.all_reasons(&view).await;
     let counters = web.engine.step(|cluster| cluster.counters());
     let text = off_thread(move || {
@@ -159,7 +159,7 @@ fn write_reasons<'a>(out: &mut Exposition, reasons: impl Iterator<Item = (&'a st
 }
 
 async fn beans(State(web): State<Web>, Parameters(query): Parameters<BeanQuery>) -> Result<Response, WebError> {
-    let (view, tree) = (web.engine.overview().await, web.queues());
+    let (view, tree) = (web.engine.overview().await, web.queues().await?);
     off_thread(move || {
         let metrics = web.metrics(&view);
         let bean = |name: &str, attributes: &dyn Fn() -> Value| query.bean("ResourceManager", name, attributes);

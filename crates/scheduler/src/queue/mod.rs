@@ -12,7 +12,6 @@ use std::sync::Arc;
 
 use heddle_model::queue::{AutoCreation, KEY_PREFIX, QueueProperties, QueueSettings, SchedulerSettings, queue_key};
 use heddle_model::{Refusal, RefusalKind};
-use rustc_hash::FxHashMap;
 
 use self::rules::Rules;
 pub(crate) use self::rules::cluster_maximum;
@@ -59,8 +58,8 @@ fn is_leaf(queue: &QueueSettings) -> bool {
 }
 
 /// Every configured queue by path.
-fn configured(settings: &SchedulerSettings) -> FxHashMap<String, &QueueSettings> {
-    let (mut all, mut next) = (FxHashMap::default(), vec![(settings.root.name.clone(), &settings.root)]);
+fn configured(settings: &SchedulerSettings) -> BTreeMap<String, &QueueSettings> {
+    let (mut all, mut next) = (BTreeMap::new(), vec![(settings.root.name.clone(), &settings.root)]);
     while let Some((path, queue)) = next.pop() {
         next.extend(queue.children.iter().map(|child| (format!("{path}.{}", child.name), child)));
         all.insert(path, queue);
@@ -247,13 +246,19 @@ impl Scheduler {
 
     /// Each parent before its children, and siblings in the order in which they are configured.
     pub(crate) fn queues_from_the_top(&self) -> Vec<Key<Queue>> {
-        let mut next: Vec<_> = self.queues.contains(ROOT).then_some(ROOT).into_iter().collect();
-        let visit = || {
-            let key = next.pop()?;
-            next.extend(self.queues[key].children.iter().rev());
+        if self.queues.contains(ROOT) { self.queues_beneath(ROOT, usize::MAX).collect() } else { Vec::new() }
+    }
+
+    /// In the same order: `top`, and those down to `levels` beneath it.
+    pub(crate) fn queues_beneath(&self, top: Key<Queue>, levels: usize) -> impl Iterator<Item = Key<Queue>> {
+        let mut next = vec![(top, levels)];
+        std::iter::from_fn(move || {
+            let (key, levels) = next.pop()?;
+            if let Some(levels) = levels.checked_sub(1) {
+                next.extend(self.queues[key].children.iter().rev().map(|child| (*child, levels)));
+            }
             Some(key)
-        };
-        std::iter::from_fn(visit).collect()
+        })
     }
 
     /// The queue and those above it.

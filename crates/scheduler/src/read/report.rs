@@ -1,9 +1,11 @@
 //! Headroom, usage and the reports of queues and partitions.
 
+use std::sync::Arc;
+
 use heddle_model::queue::{
     LabelAccess, PartitionReport, QueuePartitionReport, QueueReport, QueueState, QueueUserReport,
 };
-use heddle_model::{ApplicationId, NodeId, Resource};
+use heddle_model::{ApplicationId, NodeId, Refusal, RefusalKind, Resource};
 
 use crate::account::{Account, Usage};
 use crate::application::{Application, account_in};
@@ -101,6 +103,27 @@ impl Scheduler {
     /// Every queue, each parent before its children. The cost grows with the queues and their users.
     pub fn queue_reports(&self) -> Vec<QueueReport> {
         self.queues_from_the_top().into_iter().map(|key| self.queue_report(key)).collect()
+    }
+
+    /// The report of one queue, if there is one at `path`.
+    pub fn queue_report_at(&self, path: &str) -> Option<QueueReport> {
+        self.queue_paths.get(path).map(|key| self.queue_report(*key))
+    }
+
+    /// The path of the queue that has this path or name, and then those down to `levels` beneath it, each parent before
+    /// its children.
+    pub fn queue_paths_from(&self, name: &str, levels: usize) -> Result<Vec<Arc<str>>, Refusal> {
+        let top = match (self.queue_paths.get(name), self.queue_names.get(name).map_or(&[][..], Vec::as_slice)) {
+            (Some(only), _) | (None, [only]) => *only,
+            (None, []) => return Err(RefusalKind::NotFound.because(format!("there is no queue {name:?}"))),
+            (None, [one, other, ..]) => {
+                let (one, other) = (&self.queues[*one].path, &self.queues[*other].path);
+                return Err(
+                    RefusalKind::Invalid.because(format!("{name:?} could be {one} or {other}; give the full path"))
+                );
+            }
+        };
+        Ok(self.queues_beneath(top, levels).map(|key| self.queues[key].path.clone()).collect())
     }
 
     pub(crate) fn application_with(&self, id: ApplicationId) -> Option<&Application> {

@@ -157,3 +157,15 @@ fn a_moved_application_takes_its_containers_and_its_asks_along() {
     let containers = ["root.a", "root.b"].map(|path| cluster.report(path).unwrap().default_partition.containers);
     assert_eq!((cluster.held(moved), cluster.held(left), containers), (5, 1, [1, 5]));
 }
+
+#[test]
+fn a_queue_is_found_by_its_path_or_an_unshared_name_with_the_levels_asked_for() {
+    let parent = |name| QueueSettings { children: vec![queue("shared", 100.0)], ..queue(name, 50.0) };
+    let scheduler = Scheduler::new(settings([parent("a"), parent("b")]), 0).unwrap();
+    let found = |name, levels| scheduler.queue_paths_from(name, levels).map(|paths| paths.join(" "));
+    assert_eq!(found("root", 1).unwrap(), "root root.a root.b");
+    assert_eq!(found("b", usize::MAX).unwrap(), "root.b root.b.shared");
+    assert_eq!(found("root.a", 0).unwrap(), "root.a");
+    assert_mentions(&found("shared", 0).unwrap_err().message, &["root.a.shared or root.b.shared"]);
+    assert_mentions(&found("absent", 0).unwrap_err().message, &["there is no queue"]);
+}

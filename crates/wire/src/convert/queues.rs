@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use heddle_model::Counters;
 use heddle_model::queue::{Amount, Capacity, QueuePartitionReport, QueueReport, QueueState};
-use heddle_model::{Counters, Refusal, RefusalKind};
 use rustc_hash::FxHashMap;
 
 use super::{each, number, same_variants, signed};
@@ -11,40 +11,22 @@ use crate::messages::{self, QueueRight};
 
 same_variants!(QueueState => messages::QueueState, Running | Draining | Stopped);
 
-/// Answers `getQueueInfo`. `applications` gives the reports of one queue, and is called only if they were asked for.
+/// Describes `top` for `getQueueInfo`, with those of its descendants that are in `queues`.
 pub fn queue_info(
-    request: &messages::QueueRequest,
+    top: &QueueReport,
     queues: &[QueueReport],
     counters: &BTreeMap<String, Counters>,
-    applications: impl FnOnce(&QueueReport) -> Vec<messages::ApplicationReport>,
-) -> Result<messages::QueueResponse, Refusal> {
-    let name = request.queue();
-    let queue = match queues.iter().filter(|queue| queue.path == name || queue.name == name).collect::<Vec<_>>()[..] {
-        [queue] => queue,
-        [] => return Err(RefusalKind::NotFound.because(format!("there is no queue {name:?}"))),
-        [first, ..] if first.path == name => first,
-        [first, second, ..] => {
-            let message = format!("{name:?} could be {} or {}; give the full path", first.path, second.path);
-            return Err(RefusalKind::Invalid.because(message));
-        }
-    };
-    let by_path = queues.iter().map(|queue| (queue.path.as_str(), queue)).collect();
-    let depth = if request.recursive() { usize::MAX } else { 1 };
-    let mut info = describe(queue, &by_path, counters, if request.include_children() { depth } else { 0 });
-    if request.include_applications() {
-        info.applications = applications(queue);
-    }
-    Ok(messages::QueueResponse { queue: Some(info) })
+) -> messages::QueueInfo {
+    describe(top, &queues.iter().map(|queue| (queue.path.as_str(), queue)).collect(), counters)
 }
 
 fn describe(
     queue: &QueueReport,
     by_path: &FxHashMap<&str, &QueueReport>,
     counters: &BTreeMap<String, Counters>,
-    depth: usize,
 ) -> messages::QueueInfo {
     let main = &queue.default_partition;
-    let children = queue.children.iter().filter(|_| depth > 0).filter_map(|path| by_path.get(path.as_str()));
+    let children = queue.children.iter().filter_map(|path| by_path.get(path.as_str()));
     let weight = match main.configured_capacity {
         Some(Capacity::Uniform(Amount::Weight(weight))) => weight,
         _ => -1.0,
@@ -55,7 +37,7 @@ fn describe(
         maximum_capacity: Some(main.maximum_capacity as f32),
         current_capacity: Some(main.used_capacity as f32),
         state: number::<messages::QueueState>(queue.state),
-        children: children.map(|child| describe(child, by_path, counters, depth - 1)).collect(),
+        children: children.map(|child| describe(child, by_path, counters)).collect(),
         applications: Vec::new(),
         accessible_labels: queue.accessible_labels.clone(),
         default_label: Some(queue.default_label.clone()).filter(|label| !label.is_empty()),

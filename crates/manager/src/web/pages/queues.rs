@@ -11,7 +11,7 @@ use maud::{Markup, html};
 use crate::web::{Web, off_thread};
 
 pub(super) async fn page(State(web): State<Web>) -> Page {
-    let tree = web.queues();
+    let tree = web.queues().await?;
     let content =
         move || html! { h1 { "Queues" } @for one in &tree.partitions { section { (partition(&tree, one)) } } };
     Ok(frame("Queues", "Queues", off_thread(content).await?))

@@ -63,7 +63,7 @@ pub(super) async fn list(
     Extension(caller): Extension<Caller>,
     Parameters(pairs): Parameters<Vec<(String, String)>>,
 ) -> Result<Response, WebError> {
-    let (filter, describer) = (record_filter(&pairs, || web.queues().queues)?, Describer::new(&web, &pairs)?);
+    let (filter, describer) = (record_filter(&pairs, &web.engine)?, Describer::new(&web, &pairs)?);
     let limit = single(&pairs, "limit")?.map_or(usize::MAX, std::num::NonZero::get);
     let view = web.engine.view().await;
     let hidden = web.hidden_from(&caller, &view).await;

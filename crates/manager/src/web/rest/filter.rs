@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use heddle_model::queue::QueueReport;
 use heddle_model::{RecordFilter, Refusal, RefusalKind};
+
+use crate::engine::Engine;
 
 /// Parameters may be repeated, and an empty one is no filter.
 type Pairs = [(String, String)];
@@ -34,9 +35,8 @@ fn period(pairs: &Pairs, prefix: &str) -> Result<Option<RangeInclusive<u64>>, Re
     Ok(begin.or(end).map(|_| range))
 }
 
-/// `queues` is called only if a queue is named.
-pub(super) fn record_filter(pairs: &Pairs, queues: impl FnOnce() -> Vec<QueueReport>) -> Result<RecordFilter, Refusal> {
-    let queue = single::<String>(pairs, "queue")?.map(|name| full_path(&name, &queues())).transpose()?;
+pub(super) fn record_filter(pairs: &Pairs, engine: &Engine) -> Result<RecordFilter, Refusal> {
+    let queue = single::<String>(pairs, "queue")?.map(|name| full_path(&name, engine)).transpose()?;
     Ok(RecordFilter {
         states: [comma_list(pairs, "states")?, comma_list(pairs, "state")?].concat(),
         final_status: single(pairs, "finalStatus")?,
@@ -51,12 +51,13 @@ pub(super) fn record_filter(pairs: &Pairs, queues: impl FnOnce() -> Vec<QueueRep
 }
 
 /// A short name must belong to exactly one queue.
-fn full_path(wanted: &str, queues: &[QueueReport]) -> Result<String, Refusal> {
-    let mut fitting = queues.iter().filter(|queue| queue.path == wanted || queue.name == wanted);
-    let problem = match (fitting.next(), fitting.next()) {
-        (Some(only), None) => return Ok(only.path.clone()),
-        (Some(one), Some(other)) => format!("{wanted} could be {} or {}; give the full path", one.path, other.path),
-        (None, _) => format!("Unknown queue: {wanted}"),
-    };
-    Err(RefusalKind::Invalid.because(problem))
+fn full_path(name: &str, engine: &Engine) -> Result<String, Refusal> {
+    match engine.step(|cluster| cluster.scheduler().queue_paths_from(name, 0)) {
+        Ok(paths) => Ok(paths[0].to_string()),
+        // It is a parameter that is wrong, not the path.
+        Err(refusal) if refusal.kind == RefusalKind::NotFound => {
+            Err(RefusalKind::Invalid.because(format!("Unknown queue: {name}")))
+        }
+        Err(refusal) => Err(refusal),
+    }
 }

@@ -12,7 +12,7 @@ use super::{Reply, large};
 use crate::web::{Web, off_thread};
 
 pub(super) async fn queues(State(web): State<Web>) -> Result<Response, WebError> {
-    let queues = web.queues();
+    let queues = web.queues().await?;
     large(move || queues).await
 }
 

@@ -23,8 +23,8 @@ pub(super) async fn metrics(State(web): State<Web>) -> Reply<MetricsReply> {
 }
 
 pub(super) async fn scheduler(State(web): State<Web>) -> Result<Response, WebError> {
-    let tree = web.queues();
-    off_thread(move || encoded(&SchedulerReply::new(&tree.queues))).await
+    let queues = web.engine.queue_reports("root", usize::MAX).await?;
+    off_thread(move || encoded(&SchedulerReply::new(&queues))).await
 }
 
 pub(super) async fn statistics(
