@@ -99,7 +99,7 @@ fn templates_are_refused_where_they_were_not_filled_in() {
             "202 yarn.nodemanager.aux-services",
             "1038 yarn.resourcemanager.bind-host",
             "1044 yarn.nodemanager.bind-host",
-            "1598 yarn.webapp.filter-entity-list-by-user"
+            "1598 yarn.resourcemanager.display.per-user-apps"
         ]
     );
     let dataproc = site("dataproc-bdutil");
