@@ -11,6 +11,10 @@ fn assert_both_kinds_of_node_work(manager: Product) -> Result<()> {
     assert_runs_on_both_nodes(&cluster)?;
 
     let (client, id) = start_waiting_job(&cluster, "killed", 6)?;
+    for (command, shown) in [("nodes", "RUNNING"), ("apps", &id), ("top", "2 active")] {
+        let listing = cluster.heddle()?.arg(command).succeed()?;
+        assert!(listing.says(shown), "{listing}");
+    }
     cluster.yarn(&format!("application -kill {id}"))?.succeed()?;
     assert!(!client.finish()?.status.success());
     for node in &cluster.nodes {

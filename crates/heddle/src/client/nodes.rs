@@ -21,7 +21,9 @@ pub struct List {
 impl List {
     pub fn run(self, manager: &Client) -> Result<()> {
         let states: Vec<_> = self.state.iter().map(|state| state.name()).collect();
-        let path = format!("/ws/v1/cluster/nodes?states={}", states.join(","));
+        // A stock manager refuses an empty list.
+        let query = if states.is_empty() { String::new() } else { format!("?states={}", states.join(",")) };
+        let path = format!("/ws/v1/cluster/nodes{query}");
         if self.json {
             return print_records(manager.get(&path)?);
         }
