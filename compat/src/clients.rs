@@ -51,10 +51,16 @@ impl Cluster {
         javac.arg(jars.classpath()?).arg(repository().join(source)).succeed().map(drop)
     }
 
+    /// Packs the cluster's `classes` folder as `job.jar`.
+    pub fn pack_classes(&self) -> Result<()> {
+        let mut jar = self.scratch.command(java_home()?.join("bin/jar"));
+        jar.args(["cf", "job.jar", "-C", "classes", "."]).succeed().map(drop)
+    }
+
     /// Flink's `bin/flink`, which its libraries lack, with small, cheap JVMs on loopback. It packs the cluster's
     /// `classes` folder as `job.jar`.
     pub fn flink(&self) -> Result<Command> {
-        self.scratch.command(java_home()?.join("bin/jar")).args(["cf", "job.jar", "-C", "classes", "."]).succeed()?;
+        self.pack_classes()?;
         let mut options = CHEAP_JAVA.to_vec();
         options.extend(["--add-opens=java.base/java.lang=ALL-UNNAMED", "--add-opens=java.base/java.util=ALL-UNNAMED"]);
         let particular = format!(

@@ -49,7 +49,7 @@ pub use plan::{Plan, Product};
 pub use ports::Port;
 pub use reducer::Reducer;
 pub use rest::{Reply, http};
-pub use run::{Finished, Run, Running, own_user};
+pub use run::{Finished, Run, Running, is_alive, own_user};
 pub use scratch::Scratch;
 pub use site::Site;
 pub use software::{Bundle, heddle_binary, repository};

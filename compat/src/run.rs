@@ -130,6 +130,11 @@ impl fmt::Display for Finished {
     }
 }
 
+/// Whether the process of this printed id exists, and is no zombie.
+pub fn is_alive(pid: &str) -> bool {
+    fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
 /// A log's text, empty while the file does not exist.
 pub(crate) fn read_text(path: &Path) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()

@@ -28,7 +28,7 @@ fn aggregated(cluster: &Cluster, name: &str) -> Result<String> {
 /// The job's master and maps start under the first name node. Its reduces and its upload come under the second.
 fn count_words_across_a_failover(cluster: &Cluster, hdfs: &mut Hdfs) -> Result<()> {
     cluster.compile(Bundle::Hadoop, "compat/jobs/WordCount.java")?;
-    cluster.scratch.command("jar").args(["cf", "job.jar", "-C", "classes", "."]).succeed()?;
+    cluster.pack_classes()?;
     let mut client = cluster.java(Bundle::Hadoop, "WordCount")?;
     let mut client = client.args(["job.jar", "/input", "/counted"]).arg(cluster.folder().join("release")).start()?;
     wait_for("the maps to start", || {

@@ -40,7 +40,7 @@ fn word_count_shuffles_after_the_node_is_killed() -> Result<()> {
     let mut cluster = start(Plan::new(Product::Heddle), Bundle::Hadoop, &early_reduces)?;
     let expected = cluster.write_words()?;
     cluster.compile(Bundle::Hadoop, "compat/jobs/WordCount.java")?;
-    cluster.scratch.command("jar").args(["cf", "job.jar", "-C", "classes", "."]).succeed()?;
+    cluster.pack_classes()?;
     let paths = ["job.jar", "input", "output", "release"].map(|name| cluster.folder().join(name));
     let mut client = cluster.java(Bundle::Hadoop, "WordCount")?.args(paths).start()?;
 

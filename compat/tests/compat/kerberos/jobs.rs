@@ -45,7 +45,7 @@ fn start_with_hdfs() -> Result<(Cluster, Kdc, Hdfs)> {
 
 fn start_word_count(cluster: &Cluster, release: &str) -> Result<Running> {
     cluster.compile(Bundle::Hadoop, "compat/jobs/WordCount.java")?;
-    cluster.scratch.command("jar").args(["cf", "job.jar", "-C", "classes", "."]).succeed()?;
+    cluster.pack_classes()?;
     let input = format!("file://{}", cluster.scratch.write("words", "to be or not to be")?.display());
     cluster.java(Bundle::Hadoop, "WordCount")?.args(["job.jar", &input, "/counts", release]).start()
 }

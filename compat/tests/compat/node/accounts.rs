@@ -6,8 +6,6 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use super::*;
 
-const NONSECURE: &str = "yarn.nodemanager.linux-container-executor.nonsecure-mode";
-
 /// Two accounts that every Linux has.
 fn by_submitter() -> Plan {
     plan().yarn(&format!("{NONSECURE}.limit-users"), false).yarn("heddle.node.allowed-system-users", "daemon,bin")

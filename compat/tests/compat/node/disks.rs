@@ -7,7 +7,6 @@ use heddle_compat::heddle_binary;
 use super::*;
 
 const CHECKER: &str = "yarn.nodemanager.disk-health-checker";
-const NONSECURE: &str = "yarn.nodemanager.linux-container-executor.nonsecure-mode";
 
 /// Runs `test` against a node that has a mount namespace of its own, where its two folders are disks of 64 MB.
 fn on_small_disks(plan: Plan, test: impl AsyncFnOnce(&Cluster, &mut Job) -> Result<()>) -> Result<()> {

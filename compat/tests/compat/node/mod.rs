@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use heddle_compat::simulated::{self, Client, Master, Simulation};
-use heddle_compat::{Cluster, Plan, Product, Reply, http, wait_for, wait_until};
+use heddle_compat::{Cluster, Plan, Product, Reply, http, is_alive, wait_for, wait_until};
 use heddle_model::{
     ApplicationId, Ask, ContainerId, ContainerStatus, LaunchSpec, LocalResource, NodeId, Resource, ResourceKind,
     ResourceUrl, Submission, Visibility,
@@ -25,6 +25,8 @@ use heddle_model::{
 use heddle_wire::protocol::containers;
 use heddle_wire::rpc::Connection;
 use serde_json::Value;
+
+const NONSECURE: &str = "yarn.nodemanager.linux-container-executor.nonsecure-mode";
 
 /// One node, with room for many containers of 128 MB.
 fn plan() -> Plan {
@@ -156,10 +158,6 @@ fn assert_ended(status: &ContainerStatus, exit_status: i32, diagnostics: &str) {
         status.exit_status.0 == exit_status && status.diagnostics.contains(diagnostics),
         "expected {exit_status} and {diagnostics:?}, but got {status:?}"
     );
-}
-
-fn is_alive(pid: &str) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 fn node_get(cluster: &Cluster, path: &str) -> Result<Reply> {

@@ -61,7 +61,7 @@ fn hbase_keeps_its_rows_through_a_kill_flexes_and_a_restart() -> Result<()> {
     pids.extend(daemons()?);
     service(&cluster, "destroy hbase")?;
     for pid in pids {
-        assert!(!is_alive(&cluster, &pid)?, "{pid} is left");
+        assert!(!is_alive(&pid), "{pid} is left");
     }
     Ok(())
 }

@@ -76,11 +76,11 @@ fn artifacts_templates_and_hooks_reach_a_daemon_that_leaves_its_session() -> Res
         "<configuration>a&amp;b; $(exit 1)</configuration>"
     );
     await_status(&cluster, "shop", "a measurement", |status| instances(status)[0]["usage"].is_object())?;
-    assert!(is_alive(&cluster, &pid)? && instances(&status(&cluster, "shop")?)[0]["restarts"] == 0);
+    assert!(is_alive(&pid) && instances(&status(&cluster, "shop")?)[0]["restarts"] == 0);
 
     service(&cluster, "stop shop")?;
     assert_eq!(std::fs::read_to_string(stopped)?, "a&b; $(exit 1)\n");
-    assert!(!is_alive(&cluster, &pid)?);
+    assert!(!is_alive(&pid));
     Ok(())
 }
 

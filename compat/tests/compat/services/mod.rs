@@ -11,7 +11,7 @@ mod stock_client;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use heddle_compat::{Cluster, Finished, Plan, Product, Run, wait_for};
+use heddle_compat::{Cluster, Finished, Plan, Product, Run, is_alive, wait_for};
 use serde_json::{Value, json};
 
 fn cluster(nodes: usize) -> Result<Cluster> {
@@ -71,10 +71,4 @@ fn work_folder(cluster: &Cluster, instance: &Value) -> Result<PathBuf> {
     let found =
         find.arg(cluster.nodes[0].local_folder()).args(["-path", "*/appcache/*", "-name", container]).finish()?;
     Ok(found.stdout.lines().next().context("the container has no folder")?.into())
-}
-
-/// Whether the process exists and is no zombie.
-fn is_alive(cluster: &Cluster, pid: &str) -> Result<bool> {
-    let state = cluster.scratch.command("ps").args(["-o", "state=", "-p", pid.trim()]).finish()?.stdout;
-    Ok(state.trim().starts_with(|state| state != 'Z'))
 }

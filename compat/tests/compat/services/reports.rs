@@ -81,8 +81,7 @@ fn losing_more_nodes_than_the_threshold_does_not_fail_the_service() -> Result<()
     cluster.restart_stopped()?;
     wait_until("the old copies to be ended", || {
         let pids = std::fs::read_to_string(cluster.folder().join("pids"))?;
-        let alive = pids.lines().map(|pid| is_alive(&cluster, pid)).collect::<Result<Vec<_>>>()?;
-        Ok(alive.len() == 5 && alive.iter().filter(|is_alive| **is_alive).count() == 3)
+        Ok(pids.lines().count() == 5 && pids.lines().filter(|pid| is_alive(pid)).count() == 3)
     })
 }
 

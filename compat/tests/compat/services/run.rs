@@ -63,11 +63,11 @@ fn containers_end_with_their_client() -> Result<()> {
     let (mut client, pid) = start_sleeper(&cluster, "")?;
     client.signal(Signal::INT)?;
     assert_eq!(client.finish()?.status.code(), Some(130));
-    assert!(!is_alive(&cluster, &pid)?);
+    assert!(!is_alive(&pid));
 
     let (mut client, pid) = start_sleeper(&cluster, "")?;
     client.signal(Signal::KILL)?;
-    wait_until("the orphan to end", || Ok(!is_alive(&cluster, &pid)?))?;
+    wait_until("the orphan to end", || Ok(!is_alive(&pid)))?;
 
     let (client, _) = start_sleeper(&cluster, "--name doomed")?;
     cluster.heddle()?.arg("kill").arg(cluster.find_application("doomed")?.context("it is listed")?).succeed()?;
