@@ -8,7 +8,7 @@ use heddle_model::{
     AllocateRequest, Ask, AttemptId, ContainerId, ContainerStatus, FinalStatus, LaunchSpec, MasterAddress,
     MasterFarewell, MasterRegistration, NodeId,
 };
-use heddle_wire::convert::required;
+use heddle_wire::convert::{read_status, required};
 use heddle_wire::messages::{self, Container, NodeTokenEntry, Token};
 use heddle_wire::protocol::{containers, master};
 use heddle_wire::rpc::{Connection, Login};
@@ -78,7 +78,7 @@ impl Master {
             &response.node_tokens,
         )?;
         for status in &response.completed {
-            let status = ContainerStatus::try_from(status.clone())?;
+            let status = read_status(status)?;
             self.held.remove(&status.id);
             self.completed.push(status);
         }

@@ -6,6 +6,7 @@
 //! - [`sasl`] has the mechanisms by which they log in and protect a connection.
 //! - [`token`] signs and verifies tokens, and reads and writes Hadoop's credentials.
 
+mod direct;
 mod exception;
 pub mod messages;
 pub mod protocol;
@@ -14,6 +15,8 @@ pub mod sasl;
 pub mod token;
 
 pub mod convert;
+
+pub use direct::Written;
 
 /// Panics if the operating system has no randomness to give, since no key or nonce can then be made.
 fn random<const N: usize>() -> [u8; N] {

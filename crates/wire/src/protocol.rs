@@ -6,7 +6,7 @@
 //! - `dispatch`, which a [`Service`](crate::rpc::Service) calls to reach its `Handler`.
 
 macro_rules! protocol {
-    ($($function:ident = $method:literal($request:ident) -> $response:ident;)+) => {
+    ($($function:ident = $method:literal($request:ident) -> $response:ident as $answer:ty;)+) => {
         use heddle_model::{Refusal, RefusalKind};
 
         use crate::messages;
@@ -17,7 +17,7 @@ macro_rules! protocol {
                 &self,
                 _session: &Self::Session,
                 _request: messages::$request,
-            ) -> impl Future<Output = Result<messages::$response, Refusal>> + Send {
+            ) -> impl Future<Output = Result<$answer, Refusal>> + Send {
                 async { Err(RefusalKind::Unsupported.because(concat!($method, " is not supported by Heddle"))) }
             })+
         }

@@ -41,7 +41,7 @@ fn only_the_right_tokens_start_or_touch_a_container() -> Result<()> {
         let ids = [id].into_iter().collect();
         assert!(containers::get_container_statuses(&other.connect().await?, &ids).await?.statuses.is_empty());
         let status = containers::get_container_statuses(&job.connect().await?, &ids).await?.statuses.remove(0);
-        assert_eq!(ContainerStatus::try_from(status)?.state, ContainerState::Running);
+        assert_eq!(heddle_wire::convert::read_status(&status)?.state, ContainerState::Running);
         Ok(())
     })
 }

@@ -1,11 +1,11 @@
 //! Ids, resources, access lists and containers.
 
 use heddle_model::{
-    Acl, ApplicationAcls, ApplicationId, AttemptId, ContainerId, ContainerState, ContainerStatus, ExitStatus,
-    FinalStatus, Grant, NodeId, Refusal, Resource, Signal, Usage,
+    Acl, ApplicationAcls, ApplicationId, AttemptId, ContainerId, ContainerState, FinalStatus, NodeId, Refusal,
+    Resource, Signal, Usage,
 };
 
-use super::{address, in_range, invalid, known, number, optional, present, required, same_variants, signed, strings};
+use super::{in_range, invalid, known, number, present, required, same_variants, signed};
 use crate::messages;
 
 /// More types than any cluster has, and few enough that building a resource stays cheap.
@@ -164,52 +164,6 @@ pub(super) fn read_acls(entries: &[messages::AclEntry]) -> Result<ApplicationAcl
         } = Some(Acl::parse(entry.acl()));
     }
     Ok(acls)
-}
-
-/// Without a token.
-impl From<&Grant> for messages::Container {
-    fn from(grant: &Grant) -> Self {
-        Self {
-            id: Some(grant.id.into()),
-            node_id: Some((&grant.node).into()),
-            node_http_address: Some(address(&grant.node.host, grant.http_port)),
-            resource: Some((&grant.resource).into()),
-            priority: Some(grant.priority.into()),
-            token: None,
-            execution_type: Some(messages::ExecutionType::Guaranteed.into()),
-            request_id: Some(grant.request_id),
-            version: Some(signed(grant.version)),
-            tags: strings(&grant.tags),
-        }
-    }
-}
-
-impl From<&ContainerStatus> for messages::ContainerStatus {
-    fn from(status: &ContainerStatus) -> Self {
-        Self {
-            container_id: Some(status.id.into()),
-            state: number::<messages::ContainerState>(status.state),
-            diagnostics: Some(status.diagnostics.clone()),
-            exit_status: (status.exit_status != ExitStatus::INVALID).then_some(status.exit_status.0),
-            resource: status.resource.as_ref().map(Into::into),
-            measured_use: status.usage.map(Into::into),
-        }
-    }
-}
-
-impl TryFrom<messages::ContainerStatus> for ContainerStatus {
-    type Error = Refusal;
-
-    fn try_from(status: messages::ContainerStatus) -> Result<Self, Refusal> {
-        Ok(Self {
-            id: required(status.container_id, "container id")?,
-            state: known::<messages::ContainerState>(status.state, "container state")?.into(),
-            exit_status: ExitStatus(status.exit_status()),
-            diagnostics: status.diagnostics.unwrap_or_default(),
-            resource: optional(status.resource)?,
-            usage: status.measured_use.map(Into::into),
-        })
-    }
 }
 
 impl From<Usage> for messages::MeasuredUse {

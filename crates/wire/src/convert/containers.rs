@@ -4,6 +4,7 @@ use bytes::Bytes;
 use heddle_model::{ContainerId, ContainerStatus, LaunchSpec, Refusal};
 
 use super::launch::bytes_entry;
+use super::status::encoded_status;
 use super::{all, each};
 use crate::messages::{self, ContainerFailure, Token};
 
@@ -56,7 +57,7 @@ impl FromIterator<(ContainerId, Result<(), Refusal>)> for messages::Outcomes {
 
 impl FromIterator<(ContainerId, Result<ContainerStatus, Refusal>)> for messages::StatusesResponse {
     fn from_iter<I: IntoIterator<Item = (ContainerId, Result<ContainerStatus, Refusal>)>>(results: I) -> Self {
-        let (statuses, failed) = sort_out(results, |_, status| (&status).into());
+        let (statuses, failed) = sort_out(results, |_, status| encoded_status(&status));
         Self { statuses, failed }
     }
 }

@@ -47,13 +47,12 @@ impl TryFrom<messages::TaggedConstraint> for (Vec<Arc<str>>, Constraint) {
     }
 }
 
-/// All but the tokens and the resource types.
+/// All but the containers, the tokens and the resource types.
 pub(crate) fn welcome(welcome: &MasterWelcome) -> messages::RegisterMasterResponse {
     let vcores = welcome.schedules_vcores.then_some(ScheduledResource::Cpu);
     messages::RegisterMasterResponse {
         maximum: Some((&welcome.maximum_allocation).into()),
         acls: write_acls(&welcome.acls),
-        earlier_containers: each(&welcome.earlier_containers),
         queue: Some(welcome.queue.clone()),
         scheduled_resources: each([ScheduledResource::Memory].into_iter().chain(vcores)),
         ..Default::default()
@@ -95,7 +94,7 @@ impl TryFrom<messages::AllocateRequest> for AllocateRequest {
     }
 }
 
-/// All but the node and master tokens. `container` signs a grant.
+/// All but the tokens, the completions, and the containers that are new to the master. `container` signs a grant.
 pub(crate) fn allocation(
     reply: &AllocateReply,
     container: impl Fn(&Grant) -> messages::Container,
@@ -106,8 +105,8 @@ pub(crate) fn allocation(
     });
     messages::AllocateResponse {
         response_id: Some(reply.response_id),
-        granted: reply.granted.iter().map(&container).collect(),
-        completed: each(&reply.completed),
+        granted: Vec::new(),
+        completed: Vec::new(),
         headroom: Some((&reply.headroom).into()),
         updated_nodes: reply.updated_nodes.iter().map(|report| node_update(report)).collect(),
         cluster_nodes: Some(signed(reply.cluster_nodes)),
@@ -117,7 +116,7 @@ pub(crate) fn allocation(
         priority: Some(reply.priority.into()),
         update_errors: each(&reply.update_errors),
         updated: updated.collect(),
-        earlier_containers: each(&reply.earlier_containers),
+        earlier_containers: Vec::new(),
     }
 }
 

@@ -12,6 +12,7 @@ mod launch;
 mod master;
 mod queues;
 mod reports;
+mod status;
 mod submission;
 mod tracker;
 
@@ -24,6 +25,8 @@ use heddle_model::{Refusal, RefusalKind};
 pub(crate) use master::{allocation, welcome};
 pub use queues::{queue_info, queue_rights};
 pub use reports::{ReportContext, cluster_metrics};
+pub use status::read_status;
+pub(crate) use status::write_status;
 pub(crate) use tracker::{admission, orders, read_admission, read_orders};
 
 /// Converts a field that must be present. `what` names it in the refusal.
@@ -103,11 +106,6 @@ pub(crate) fn texts(strings: Vec<String>) -> Vec<Arc<str>> {
 
 pub(crate) fn strings(texts: &[Arc<str>]) -> Vec<String> {
     texts.iter().map(|text| String::from(&**text)).collect()
-}
-
-/// `host:port` in one allocation, since each container takes several.
-pub(crate) fn address(host: &str, port: u16) -> String {
-    [host, ":", itoa::Buffer::new().format(port)].concat()
 }
 
 /// Implements `From` both ways between a model enumeration and the message's.

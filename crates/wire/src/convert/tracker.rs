@@ -7,6 +7,7 @@ use heddle_model::{
     NodeOrders, NodeRegistration, Owner, Refusal, Timestamp,
 };
 
+use super::status::{encoded_status, read_statuses};
 use super::{all, each, in_range, known, milliseconds, number, optional, partition, present, required};
 use super::{same_variants, signed, strings, texts, unsigned};
 use crate::messages;
@@ -146,7 +147,7 @@ impl From<&Heartbeat> for messages::HeartbeatRequest {
         let status = messages::NodeStatus {
             node_id: Some((&heartbeat.node).into()),
             response_id: Some(heartbeat.response_id),
-            containers: each(&heartbeat.containers),
+            containers: heartbeat.containers.iter().map(encoded_status).collect(),
             health: Some((&heartbeat.health).into()),
             containers_utilization: heartbeat.containers_usage.map(Into::into),
             node_utilization: heartbeat.machine_usage.map(Into::into),
@@ -171,7 +172,7 @@ impl TryFrom<messages::HeartbeatRequest> for Heartbeat {
             response_id: status.response_id(),
             node: required(status.node_id, "node id")?,
             health: present(status.health, "node's health")?.into(),
-            containers: all(status.containers)?,
+            containers: read_statuses(&status.containers)?,
             containers_usage: status.containers_utilization.and_then(messages::Utilization::usage),
             machine_usage: status.node_utilization.and_then(messages::Utilization::usage),
             labels: request.labels.map(read_labels),

@@ -5,6 +5,7 @@ use heddle_model::{Refusal, RefusalKind};
 use prost::Message;
 
 use super::frame::{self, VERSION};
+use crate::direct::Written;
 use crate::exception;
 use crate::messages::{CallHeader, CallKind, ErrorDetail, MethodHeader, ReplyHeader, ReplyStatus};
 
@@ -58,7 +59,7 @@ impl Call {
 }
 
 /// A response or an error, encoded but for its header.
-pub struct Reply(Result<Vec<u8>, Failure>);
+pub struct Reply(Result<Written, Failure>);
 
 struct Failure {
     class: &'static str,
@@ -73,12 +74,8 @@ impl From<Refusal> for Reply {
 }
 
 impl Reply {
-    pub(crate) fn of(result: Result<impl Message, Refusal>) -> Self {
-        result.map_or_else(Self::from, |response| {
-            let mut body = Vec::new();
-            frame::put_message(&mut body, &response);
-            Self(Ok(body))
-        })
+    pub(crate) fn of(result: Result<impl Into<Written>, Refusal>) -> Self {
+        result.map_or_else(Self::from, |response| Self(Ok(response.into())))
     }
 
     pub(super) fn failure(class: &'static str, detail: ErrorDetail, message: String) -> Self {
@@ -114,17 +111,19 @@ impl Reply {
     pub(super) fn put(self, call_id: i32, out: &mut Vec<u8>) {
         let call_id = call_id.cast_unsigned();
         let mut header = ReplyHeader { call_id, server_version: Some(VERSION.into()), ..Default::default() };
-        let body = self.0.unwrap_or_else(|Failure { class, detail, message }| {
+        let body = self.0.map_err(|Failure { class, detail, message }| {
             header.set_status(if detail < ErrorDetail::FatalUnknown { ReplyStatus::Error } else { ReplyStatus::Fatal });
             header.set_error_detail(detail);
             header.exception_class = Some(class.to_owned());
             header.error_message = Some(message);
-            Vec::new()
         });
-        out.reserve(body.len() + 32);
+        out.reserve(body.as_ref().map_or(0, |body| body.0.len()) + 32);
         frame::put_frame(out, |out| {
             frame::put_message(out, &header);
-            out.extend_from_slice(&body);
+            if let Ok(Written(body)) = &body {
+                prost::encode_length_delimiter(body.len(), out).expect("a vector grows");
+                out.extend_from_slice(body);
+            }
         });
     }
 }

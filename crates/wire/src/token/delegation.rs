@@ -27,7 +27,7 @@ pub fn delegation_token(record: &DelegationRecord) -> Token {
         sequence: Some(delegation.sequence),
         key_id: Some(0),
     };
-    key(record).token(DELEGATION_KIND, &identifier, String::new())
+    key(record).token(DELEGATION_KIND, &identifier)
 }
 
 /// What the rightful holder of `identifier` knows. `record` is that of the identifier's sequence number.

@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use heddle_model::{
-    AllocateReply, AttemptId, Grant, MasterWelcome, NodeId, NodeOrders, Owner, Refusal, Secret, Timestamp,
-};
+use heddle_model::{AllocateReply, AttemptId, MasterWelcome, NodeOrders, Owner, Refusal, Secret, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    CLIENT_KIND, CONTAINER_KIND, Credentials, Key, KeyRing, KnownKeys, MASTER_KIND, MasterIdentity, NODE_KIND,
-};
-use crate::convert::{self, address, signed, strings};
-use crate::messages::{self, ContainerRole, Token};
+use super::grant::write_container;
+use super::{CLIENT_KIND, Credentials, Key, KeyRing, KnownKeys, MASTER_KIND, MasterIdentity};
+use crate::convert;
+use crate::direct::Written;
+use crate::messages::{self, Token};
+
+/// A container with its token, on a host with a name of usual length.
+const USUAL_GRANT_BYTES: usize = 320;
 
 /// Must be stored before a token that they signed leaves the manager.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,7 +46,7 @@ impl Issuer {
         let key = self.keys.master.newest();
         let identifier = messages::MasterTokenIdentifier { attempt_id: Some(attempt.into()), key_id: Some(key.id()) };
         // Clients file the token under its service, and would keep a stale one beside one with another service.
-        key.token(MASTER_KIND, &identifier, String::new())
+        key.token(MASTER_KIND, &identifier)
     }
 
     /// A submission's credentials with the attempt's token added, for the master's launch.
@@ -65,46 +66,7 @@ impl Issuer {
     pub fn client_token(&self, attempt: AttemptId, user: &str) -> Token {
         let identifier =
             messages::ClientTokenIdentifier { attempt_id: Some(attempt.into()), user: Some(user.to_owned()) };
-        Key::new(0, &self.client_key(attempt).0).token(CLIENT_KIND, &identifier, String::new())
-    }
-
-    pub fn node_token(&self, attempt: AttemptId, node: &NodeId, user: &str) -> Token {
-        let key = self.keys.node.current();
-        let identifier = messages::NodeTokenIdentifier {
-            attempt_id: Some(attempt.into()),
-            node_id: Some(node.into()),
-            user: Some(user.to_owned()),
-            key_id: Some(key.id()),
-        };
-        key.token(NODE_KIND, &identifier, address(&node.host, node.port))
-    }
-
-    pub fn container_token(&self, grant: &Grant, owner: &Owner, now: Timestamp) -> Token {
-        let key = self.keys.container.current();
-        let node_address = address(&grant.node.host, grant.node.port);
-        let identifier = messages::ContainerTokenIdentifier {
-            container_id: Some(grant.id.into()),
-            node_address: Some(node_address.clone()),
-            user: Some(String::from(&*owner.user)),
-            resource: Some((&grant.resource).into()),
-            expiry: Some(signed((now + self.container_token_lifetime).0)),
-            key_id: Some(key.id()),
-            manager_id: Some(self.manager_id.cast_signed()),
-            priority: Some(grant.priority.into()),
-            creation_time: Some(signed(grant.granted_at.0)),
-            log_aggregation: owner.log_aggregation.as_deref().map(Into::into),
-            label: Some(grant.partition.as_deref().unwrap_or_default().to_owned()),
-            role: Some(if grant.is_master { ContainerRole::Master } else { ContainerRole::Task }.into()),
-            execution_type: Some(messages::ExecutionType::Guaranteed.into()),
-            version: Some(signed(grant.version)),
-            request_id: Some(grant.request_id),
-            tags: strings(&grant.tags),
-        };
-        key.token(CONTAINER_KIND, &identifier, node_address)
-    }
-
-    pub fn container(&self, grant: &Grant, owner: &Owner, now: Timestamp) -> messages::Container {
-        messages::Container { token: Some(self.container_token(grant, owner, now)), ..grant.into() }
+        Key::new(0, &self.client_key(attempt).0).token(CLIENT_KIND, &identifier)
     }
 
     /// `resource_types` are the names of the cluster's types besides memory and vcores.
@@ -115,27 +77,44 @@ impl Issuer {
         owner: &Owner,
         resource_types: &[String],
     ) -> messages::RegisterMasterResponse {
+        let entry = |node| Written::with(|out| self.write_node_token_entry(out, attempt, node, &owner.user)).decode();
+        let container = |grant| Written::with(|out| write_container(out, grant, |_| {})).decode();
         messages::RegisterMasterResponse {
-            earlier_node_tokens: self.node_tokens(&welcome.new_nodes, attempt, owner),
+            earlier_containers: welcome.earlier_containers.iter().map(container).collect(),
+            earlier_node_tokens: welcome.new_nodes.iter().map(entry).collect(),
             resource_types: convert::resource_types(resource_types),
             ..convert::welcome(welcome)
         }
     }
 
-    /// A master that holds a token of an older key is also given a new one.
+    /// An `AllocateResponse`. A master that holds a token of an older key is also given a new one.
     pub fn allocate_response(
         &self,
         reply: &AllocateReply,
         master: MasterIdentity,
         owner: &Owner,
         now: Timestamp,
-    ) -> messages::AllocateResponse {
+    ) -> Written {
+        let items = reply.granted.len() + reply.new_nodes.len() / 2 + reply.completed.len() / 4;
+        let mut out = Written(Vec::with_capacity(USUAL_GRANT_BYTES * (1 + items)));
         let is_stale = master.key_id != self.keys.master.newest().id();
-        messages::AllocateResponse {
-            node_tokens: self.node_tokens(&reply.new_nodes, master.attempt, owner),
+        out.fields_of(&messages::AllocateResponse {
             master_token: is_stale.then(|| self.master_token(master.attempt)),
             ..convert::allocation(reply, |grant| self.container(grant, owner, now))
+        });
+        for grant in &reply.granted {
+            out.nested(3, |out| self.write_signed_container(out, grant, owner, now));
         }
+        for status in &reply.completed {
+            out.nested(4, |out| convert::write_status(out, status));
+        }
+        for node in &reply.new_nodes {
+            out.nested(9, |out| self.write_node_token_entry(out, master.attempt, node, &owner.user));
+        }
+        for grant in &reply.earlier_containers {
+            out.nested(17, |out| write_container(out, grant, |_| {}));
+        }
+        out
     }
 
     pub fn register_node_response(&self, orders: &NodeOrders) -> messages::RegisterNodeResponse {
@@ -162,13 +141,5 @@ impl Issuer {
             node_key: news(&self.keys.node, known.node),
             ..convert::orders(orders, |owner, grant| self.container(grant, owner, now))
         }
-    }
-
-    fn node_tokens(&self, nodes: &[NodeId], attempt: AttemptId, owner: &Owner) -> Vec<messages::NodeTokenEntry> {
-        let entry = |node: &NodeId| messages::NodeTokenEntry {
-            node_id: Some(node.into()),
-            token: Some(self.node_token(attempt, node, &owner.user)),
-        };
-        nodes.iter().map(entry).collect()
     }
 }

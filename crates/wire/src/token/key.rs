@@ -3,11 +3,12 @@
 use std::fmt;
 
 use bytes::Bytes;
-use heddle_model::{Refusal, RefusalKind, Secret};
+use heddle_model::{NodeId, Refusal, RefusalKind, Secret};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha1::Sha1;
 
+use crate::direct::Written;
 use crate::messages::{MasterKey, Token};
 
 const PASSWORD_BYTES: usize = 20;
@@ -95,14 +96,31 @@ impl Key {
         self.mac.clone().chain_update(message).verify_slice(signature).is_ok()
     }
 
-    pub(super) fn token(&self, kind: &'static str, identifier: &impl prost::Message, service: String) -> Token {
-        let mut bytes = Vec::with_capacity(identifier.encoded_len() + PASSWORD_BYTES);
-        identifier.encode_raw(&mut bytes);
-        let password = self.sign(&bytes);
-        bytes.extend_from_slice(password.as_bytes());
-        let mut identifier = Bytes::from(bytes);
-        let password = identifier.split_off(identifier.len() - PASSWORD_BYTES);
-        Token { identifier, password, kind: kind.into(), service }
+    /// A token whose service is for its holder to fill in.
+    pub(super) fn token(&self, kind: &str, identifier: &impl prost::Message) -> Token {
+        Written::with(|out| self.write_token(out, kind, |out| out.fields_of(identifier), None)).decode()
+    }
+
+    /// Writes the fields of a `Token`. `service` is the node that it is for.
+    pub(super) fn write_token(
+        &self,
+        out: &mut Written,
+        kind: &str,
+        identifier: impl FnOnce(&mut Written),
+        service: Option<&NodeId>,
+    ) {
+        let mut password = Password([0; PASSWORD_BYTES]);
+        out.nested(1, |out| {
+            let start = out.0.len();
+            identifier(out);
+            password = self.sign(&out.0[start..]);
+        });
+        out.bytes(2, password.as_bytes());
+        out.bytes(3, kind);
+        match service {
+            Some(node) => out.address(4, &node.host, node.port),
+            None => out.bytes(4, ""),
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 mod cluster;
 mod credentials;
 mod delegation;
+mod grant;
 mod identity;
 mod issuer;
 mod key;

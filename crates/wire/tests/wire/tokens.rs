@@ -4,9 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_model::{
-    AllocateReply, Health, Heartbeat, LogAggregation, NodeAction, NodeOrders, Owner, RefusalKind, Secret, Timestamp,
+    AllocateReply, ContainerStatus, ExitStatus, Grant, Health, Heartbeat, LogAggregation, NodeAction, NodeOrders,
+    Owner, RefusalKind, Secret, Timestamp,
 };
-use heddle_wire::token::{Credentials, Issuer, KnownKeys, MASTER_KIND, ManagerKeys, NodeKeys, claimed_container};
+use heddle_wire::token::{
+    Credentials, Issuer, KnownKeys, MASTER_KIND, ManagerKeys, MasterIdentity, NodeKeys, claimed_container,
+};
+use heddle_wire::{convert, messages};
+use prost::Message;
 
 use crate::fixture::{ATTEMPT, grant, secret};
 
@@ -55,6 +60,47 @@ fn a_container_token_says_the_whole_grant_until_it_expires() {
     let late = node.container.verify_container_token(&token, NOW + LIFETIME * 2).unwrap_err();
     assert!(late.kind == RefusalKind::InvalidToken && late.message.contains("expired"), "{late}");
     assert_eq!(claimed_container(&token), Ok(grant().id));
+}
+
+#[test]
+fn an_allocation_is_written_as_its_definitions_say() {
+    let (issuer, grant) = (issuer(), Grant { http_port: 8042, priority: -3, ..grant() });
+    let status = ContainerStatus::complete(grant.id, ExitStatus::PREEMPTED, "room was needed");
+    let reply = AllocateReply {
+        response_id: 6,
+        granted: vec![grant.clone()],
+        completed: vec![status.clone()],
+        new_nodes: vec![grant.node.clone()],
+        earlier_containers: vec![grant.clone()],
+        ..AllocateReply::default()
+    };
+    let written = issuer.allocate_response(&reply, MasterIdentity { attempt: ATTEMPT, key_id: 0 }, &owner(), NOW);
+    let response: messages::AllocateResponse = written.decode();
+
+    let earlier = messages::Container {
+        id: Some(grant.id.into()),
+        node_id: Some((&grant.node).into()),
+        node_http_address: Some("worker-1:8042".to_owned()),
+        resource: Some((&grant.resource).into()),
+        priority: Some(grant.priority.into()),
+        token: None,
+        execution_type: Some(messages::ExecutionType::Guaranteed.into()),
+        request_id: Some(12),
+        version: Some(1),
+        tags: vec!["region".to_owned()],
+    };
+    let (token, node_token) =
+        (issuer.container_token(&grant, &owner(), NOW), issuer.node_token(ATTEMPT, &grant.node, "ada"));
+    assert_eq!(response.granted, [messages::Container { token: Some(token.clone()), ..earlier.clone() }]);
+    let entry = messages::NodeTokenEntry { node_id: earlier.node_id.clone(), token: Some(node_token.clone()) };
+    assert_eq!((response.response_id, response.earlier_containers), (Some(6), vec![earlier]));
+    assert_eq!((response.node_tokens, convert::read_status(&response.completed[0])), (vec![entry], Ok(status)));
+
+    // Stock nodes check the signature against their own encoding of an identifier.
+    let again = messages::ContainerTokenIdentifier::decode(&*token.identifier).unwrap().encode_to_vec();
+    assert_eq!((token.identifier, &*token.service), (again.into(), "worker-1:45454"));
+    let again = messages::NodeTokenIdentifier::decode(&*node_token.identifier).unwrap().encode_to_vec();
+    assert_eq!((node_token.identifier, &*node_token.service), (again.into(), "worker-1:45454"));
 }
 
 #[test]
@@ -122,8 +168,10 @@ fn orders_reach_the_node_whole() {
 fn a_master_is_given_a_new_token_once_a_roll_begins() {
     let mut issuer = issuer();
     let (identity, _) = issuer.keys.master.read_master_token(&issuer.master_token(ATTEMPT).identifier).unwrap();
-    let renewal =
-        |issuer: &Issuer| issuer.allocate_response(&AllocateReply::default(), identity, &owner(), NOW).master_token;
+    let renewal = |issuer: &Issuer| {
+        let response = issuer.allocate_response(&AllocateReply::default(), identity, &owner(), NOW);
+        response.decode::<messages::AllocateResponse>().master_token
+    };
     assert_eq!(renewal(&issuer), None);
     issuer.keys.master.begin_roll();
     let token = renewal(&issuer).unwrap();
