@@ -29,7 +29,7 @@ use crate::kerberos::Realm;
 pub use crate::kerberos::Role;
 pub use crate::listen::BindError;
 pub use crate::owner::Peer;
-pub use crate::pace::{Pacer, off_thread};
+pub use crate::pace::{Account, Pacer, off_thread};
 pub use crate::secret::SecretError;
 use crate::tls::Tls;
 pub use crate::tls::{Stream, trusted_certificates};

@@ -33,7 +33,8 @@ struct Accounts<Key> {
     tidy_at: usize,
 }
 
-struct Account {
+/// One client's debt. A connection may keep its own, and need not look it up for each call.
+pub struct Account {
     paid_at: Mutex<Instant>,
     /// Waiting calls queue here, so that only the first has a timer.
     queue: tokio::sync::Mutex<()>,
@@ -46,19 +47,7 @@ impl<Key> Default for Pacer<Key> {
 }
 
 impl<Key: Eq + Hash> Pacer<Key> {
-    /// Runs `work` as soon as `client` can afford it, and charges for the time that it does not spend waiting.
-    pub async fn run<F: Future>(&self, client: Key, work: F) -> F::Output {
-        let account = self.account(client);
-        // Calls that never wait would otherwise keep their thread for as long as more of them have arrived.
-        tokio::task::coop::consume_budget().await;
-        if !account.delay().is_zero() {
-            drop(Box::pin(account.turn()).await);
-        }
-        let mut work = pin!(PAYER.scope(account.clone(), work));
-        poll_fn(|context| account.charge(|| work.as_mut().poll(context))).await
-    }
-
-    fn account(&self, client: Key) -> Arc<Account> {
+    pub fn account(&self, client: Key) -> Arc<Account> {
         let mut accounts = self.0.lock();
         if accounts.all.len() >= accounts.tidy_at {
             let now = Instant::now();
@@ -71,6 +60,17 @@ impl<Key: Eq + Hash> Pacer<Key> {
 }
 
 impl Account {
+    /// Runs `work` as soon as the client can afford it, and charges for the time that it does not spend waiting.
+    pub async fn run<F: Future>(self: Arc<Self>, work: impl FnOnce() -> F) -> F::Output {
+        // Calls that never wait would otherwise keep their thread for as long as more of them have arrived.
+        tokio::task::coop::consume_budget().await;
+        if !self.delay().is_zero() {
+            drop(Box::pin(self.turn()).await);
+        }
+        let mut work = pin!(PAYER.scope(self.clone(), work()));
+        poll_fn(|context| self.charge(|| work.as_mut().poll(context))).await
+    }
+
     fn delay(&self) -> Duration {
         self.paid_at.lock().saturating_duration_since(Instant::now() + CREDIT)
     }
@@ -97,9 +97,9 @@ impl Account {
 }
 
 impl Gate {
-    /// [`Pacer::run`], for a client that is one user at one address.
+    /// [`Account::run`], for a client that is one user at one address.
     pub fn paced<F: Future>(&self, caller: &Caller, work: F) -> impl Future<Output = F::Output> {
-        self.0.pacer.run((caller.user.clone(), caller.address), work)
+        self.0.pacer.account((caller.user.clone(), caller.address)).run(|| work)
     }
 }
 
@@ -128,8 +128,8 @@ mod tests {
     async fn a_client_in_debt_waits_and_no_other_does() {
         let pacer = Pacer::default();
         pacer.account("flood").add_debt(Instant::now(), HOUR);
-        let held = tokio::time::timeout(Duration::from_millis(50), pacer.run("flood", async {}));
-        assert_eq!(pacer.run("other", off_thread(|| 7)).await.unwrap(), 7);
+        let held = tokio::time::timeout(Duration::from_millis(50), pacer.account("flood").run(async || {}));
+        assert_eq!(pacer.account("other").run(|| off_thread(|| 7)).await.unwrap(), 7);
         assert!(held.await.is_err());
     }
 
@@ -140,7 +140,7 @@ mod tests {
             std::thread::sleep(work);
             off_thread(move || std::thread::sleep(work)).await.unwrap();
         };
-        pacer.run("ada", both).await;
+        pacer.account("ada").run(|| both).await;
         assert!(*pacer.account("ada").paid_at.lock() >= start + 2 * work * PRICE);
     }
 

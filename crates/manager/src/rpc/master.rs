@@ -1,15 +1,16 @@
 //! The port of applications' masters. Only a master's token opens it, and the token says which attempt is calling.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use heddle_cluster::Allocated;
-use heddle_gate::{Pacer, audit};
+use heddle_gate::{Account, Pacer, audit};
 use heddle_model::settings::GuardedProtocol;
 use heddle_model::{ApplicationId, Caller, Refusal, RefusalKind};
-use heddle_wire::messages;
 use heddle_wire::protocol::master::{self, Handler};
 use heddle_wire::rpc::{Accepts, Call, DenialLog, Identity, Peer, Reply, Security, Service};
 use heddle_wire::token::{MasterIdentity, Password};
+use heddle_wire::{Written, messages};
 
 use crate::engine::Engine;
 use crate::keys::Keys;
@@ -20,6 +21,8 @@ pub(crate) struct MasterPort {
     pacer: Pacer<ApplicationId>,
 }
 
+type Session = (MasterIdentity, Arc<Account>);
+
 impl MasterPort {
     pub(crate) fn new(engine: Engine, keys: Keys) -> Self {
         Self { engine, keys, pacer: Pacer::default() }
@@ -28,7 +31,7 @@ impl MasterPort {
 
 impl Service for MasterPort {
     type Token = MasterIdentity;
-    type Session = MasterIdentity;
+    type Session = Session;
 
     const DENIAL_LOG: DenialLog = audit::refused;
 
@@ -44,24 +47,25 @@ impl Service for MasterPort {
         self.keys.signer().issuer.keys.master.read_master_token(identifier)
     }
 
-    async fn admit(&self, peer: Peer<MasterIdentity>) -> Result<MasterIdentity, Refusal> {
+    async fn admit(&self, peer: Peer<MasterIdentity>) -> Result<Session, Refusal> {
         let Identity::Token(master) = peer.identity else {
             return Err(RefusalKind::AccessDenied.because("this port takes only masters' tokens"));
         };
         // As in YARN, a master goes by its attempt's id.
         let caller = || Caller::named(&master.attempt.to_string());
-        self.engine.gate().check_policy(GuardedProtocol::Master, peer.remote.ip(), caller).await.map(|()| master)
+        self.engine.gate().check_policy(GuardedProtocol::Master, peer.remote.ip(), caller).await?;
+        Ok((master, self.pacer.account(master.attempt.application)))
     }
 
-    fn call(&self, master: &MasterIdentity, call: Call) -> impl Future<Output = Reply> + Send {
-        self.pacer.run(master.attempt.application, master::dispatch(self, master, call))
+    fn call(&self, session: &Session, call: Call) -> impl Future<Output = Reply> + Send {
+        session.1.clone().run(|| master::dispatch(self, session, call))
     }
 }
 
 impl Handler for MasterPort {
     async fn register_application_master(
         &self,
-        master: &MasterIdentity,
+        (master, _): &Session,
         request: messages::RegisterMasterRequest,
     ) -> Result<messages::RegisterMasterResponse, Refusal> {
         let (registration, signer) = (request.try_into()?, self.keys.signer());
@@ -80,11 +84,7 @@ impl Handler for MasterPort {
         })
     }
 
-    async fn allocate(
-        &self,
-        master: &MasterIdentity,
-        request: messages::AllocateRequest,
-    ) -> Result<messages::AllocateResponse, Refusal> {
+    async fn allocate(&self, (master, _): &Session, request: messages::AllocateRequest) -> Result<Written, Refusal> {
         let _timer = crate::latency::ALLOCATE.start();
         let (request, signer) = (request.try_into()?, self.keys.signer());
         let Allocated { owner, reply } =
@@ -94,7 +94,7 @@ impl Handler for MasterPort {
 
     async fn finish_application_master(
         &self,
-        master: &MasterIdentity,
+        (master, _): &Session,
         request: messages::FinishMasterRequest,
     ) -> Result<messages::FinishMasterResponse, Refusal> {
         let (answer, stored) =
