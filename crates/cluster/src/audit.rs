@@ -43,8 +43,8 @@ impl Cluster {
             ensure!(counted == usage.used, "{id} holds {counted}, and the scheduler says {}", usage.used);
             let has_ended = application.record.outcome.is_some();
             ensure!(!has_ended || usage.pending_containers == 0, "{id} has ended and still asks for containers");
-            for key in application.nodes.keys() {
-                ensure!(self.nodes[*key].applications.contains(id), "{id} and {} disagree", self.nodes[*key].id);
+            for key in application.visits.nodes() {
+                ensure!(self.visitors(key).any(|visitor| visitor == *id), "{id} and {} disagree", self.nodes[key].id);
             }
         }
         Ok(())
@@ -62,10 +62,6 @@ impl Cluster {
             let taken: Resource = counted.map(|container| &container.grant.resource).sum();
             let used = self.scheduler.node_usage(&node.id).unwrap_or_default().used;
             ensure!(taken == used, "containers on {} take {taken}, and the scheduler says {used}", node.id);
-            for id in &node.applications {
-                let knows = self.applications.get(id).is_some_and(|application| application.nodes.contains_key(&key));
-                ensure!(knows, "{} lists {id}, which does not list it", node.id);
-            }
         }
         Ok(())
     }

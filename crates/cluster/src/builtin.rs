@@ -4,7 +4,7 @@
 
 use heddle_model::{
     ApplicationId, ApplicationState, Ask, AttemptState, Caller, ContainerId, ContainerStatus, ExitStatus, FinalStatus,
-    Grant, MasterKind, Refusal, SchedulingRequest, Submission,
+    Grant, Refusal, SchedulingRequest, Submission,
 };
 
 use crate::Cluster;
@@ -68,10 +68,8 @@ impl Cluster {
 
     pub(crate) fn tell_built_in_started(&mut self, id: ContainerId) {
         let application = self.applications.get_mut(&id.application()).expect("its container is held");
-        if application.record.master == MasterKind::BuiltIn {
-            application.mailbox.started.push(id);
-            self.built_in_news.insert(id.application());
-        }
+        application.mailbox.started.push(id);
+        self.built_in_news.insert(id.application());
     }
 
     /// False if there was none.
@@ -80,7 +78,8 @@ impl Cluster {
         for id in &listeners {
             let Some(application) = self.applications.get_mut(id) else { continue };
             let mailbox = std::mem::take(&mut application.mailbox);
-            let granted = self.hand_over(*id, mailbox.granted, &mut Vec::new());
+            let mut granted = Vec::new();
+            self.hand_over(*id, &mailbox.granted, &mut granted, &mut Vec::new());
             self.scheduler.mark_delivered(*id);
             let repeated: Vec<_> =
                 mailbox.completed.iter().filter_map(|one| Some((one.node?, one.status.id))).collect();

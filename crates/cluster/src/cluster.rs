@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use heddle_model::settings::ManagerSettings;
 use heddle_model::{ApplicationId, ExitStatus, FinalStatus, LogAggregationStatus, Refusal, RefusalKind, Timestamp};
-use heddle_scheduler::{Decision, Scheduler};
+use heddle_scheduler::{Decision, PREFETCHED_CONTAINERS, Scheduler};
 use rustc_hash::FxHashMap;
 
 use crate::application::{Application, Uploads};
+use crate::counts::Counts;
 use crate::credentials::Delegations;
 use crate::node::Nodes;
 use crate::outbox::Outbox;
 use crate::service::Services;
-use crate::tally::Tally;
 use crate::timers::{Timer, Timers};
 use crate::view::Reports;
 
@@ -48,7 +48,7 @@ pub struct Cluster {
     pub(crate) timers: Timers,
     pub(crate) outbox: Outbox,
     pub(crate) reports: Reports,
-    pub(crate) tally: Tally,
+    pub(crate) counts: Counts,
     /// While the nodes known before a restart are still expected back.
     pub(crate) is_recovering: bool,
     /// The last step used up its budget.
@@ -74,7 +74,7 @@ impl Cluster {
             timers: Timers::default(),
             outbox: Outbox::default(),
             reports: Reports::default(),
-            tally: Tally::default(),
+            counts: Counts::default(),
             is_recovering: false,
             has_backlog: false,
         })
@@ -155,8 +155,12 @@ impl Cluster {
 
     pub(crate) fn schedule(&mut self) {
         self.has_backlog = self.scheduler.schedule(self.now, STEP_BUDGET);
-        while let Some(decision) = self.scheduler.poll_decision() {
-            self.apply(decision);
+        while self.scheduler.decisions().next().is_some() {
+            self.prefetch_for_grants();
+            for _ in 0..PREFETCHED_CONTAINERS {
+                let Some(decision) = self.scheduler.poll_decision() else { return };
+                self.apply(decision);
+            }
         }
     }
 

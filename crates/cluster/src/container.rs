@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use heddle_model::{
-    ApplicationId, ApplicationRecord, ContainerId, ContainerReport, ContainerState, ContainerStatus, ExitStatus, Grant,
-    LaunchSpec, MasterKind, NodeId, Refusal, RefusalKind, Resource, Signal, Timestamp, Usage,
+    ApplicationId, ContainerId, ContainerReport, ContainerState, ContainerStatus, ExitStatus, Grant, LaunchSpec,
+    NodeId, Refusal, RefusalKind, Resource, Signal, Timestamp, Usage,
 };
 use heddle_scheduler::Placement;
 
@@ -26,6 +26,8 @@ pub(crate) struct Container {
     pub(crate) is_counted: bool,
     /// Whether an order to end it has left for its node. If the next heartbeat lacks it, it is gone.
     pub(crate) is_told: bool,
+    /// Only such a master hears of its start.
+    pub(crate) has_built_in_master: bool,
 }
 
 pub(crate) enum Phase {
@@ -48,9 +50,9 @@ pub(crate) enum Phase {
 }
 
 impl Container {
-    pub(crate) fn new(grant: Grant, phase: Phase) -> Box<Self> {
+    pub(crate) fn new(grant: Grant, phase: Phase, has_built_in_master: bool) -> Self {
         let is_counted = matches!(phase, Phase::Undelivered | Phase::Granted);
-        Box::new(Self { grant, phase, usage: None, seen_in: 0, is_counted, is_told: false })
+        Self { grant, phase, usage: None, seen_in: 0, is_counted, is_told: false, has_built_in_master }
     }
 
     /// In megabytes. `None` until it is measured.
@@ -75,24 +77,24 @@ impl Cluster {
 
     /// A container that its application holds.
     pub(crate) fn container(&self, id: ContainerId) -> Option<&Container> {
-        self.nodes[self.node_of(id)?].containers.get(&id).map(|container| &**container)
+        self.nodes[self.node_of(id)?].containers.get(&id)
     }
 
     pub(crate) fn container_mut(&mut self, id: ContainerId) -> Option<&mut Container> {
         let key = self.node_of(id)?;
-        self.nodes[key].containers.get_mut(&id).map(|container| &mut **container)
+        self.nodes[key].containers.get_mut(&id)
     }
 
     pub(crate) fn add_grant(&mut self, placement: Placement) {
         let Placement { id, node, size, priority, request_id, tags, is_master } = placement;
-        let is_wanted =
-            |record: &ApplicationRecord| record.outcome.is_none() && record.current_attempt().id == id.attempt;
-        if !self.applications.get(&id.application()).is_some_and(|application| is_wanted(&application.record)) {
+        let standing = self.applications.get(&id.application()).map(|application| application.standing);
+        let Some(standing) = standing.filter(|it| !it.has_outcome && it.attempt == id.attempt.number) else {
             // An earlier decision of the same pass ended the attempt.
             return self.scheduler.free(id);
-        }
-        let key = self.nodes.key(&node).expect("the scheduler places on registered nodes");
-        let (http_port, partition) = (self.nodes[key].http_port, self.nodes[key].partition.clone());
+        };
+        let key = self.nodes.numbered(node);
+        let node = &self.nodes[key];
+        let (node, http_port, partition) = (node.id.clone(), node.http_port, node.partition.clone());
         let (version, granted_at) = (0, self.now);
         let grant = Grant {
             id,
@@ -107,8 +109,7 @@ impl Cluster {
             is_master,
             granted_at,
         };
-        let queue = &self.applications[&id.application()].record.queue;
-        self.tally.count(queue, |counters| counters.containers_granted += 1);
+        self.counts.count(standing.leaf, |counters| counters.containers_granted += 1);
         self.nodes[key].oldest_grant.get_or_insert(self.now);
         let application = self.hold(key, grant, if is_master { Phase::Granted } else { Phase::Undelivered });
         application.meter.consumed.containers += 1;
@@ -116,7 +117,7 @@ impl Cluster {
             return self.launch_master(id);
         }
         application.mailbox.granted.push(id);
-        if application.record.master == MasterKind::BuiltIn {
+        if standing.is_built_in {
             self.built_in_news.insert(id.application());
         }
     }
@@ -128,11 +129,8 @@ impl Cluster {
         let node = &mut self.nodes[key];
         application.containers.insert(id, key);
         application.meter.add(self.now, &grant.resource);
-        application.nodes.entry(key).or_insert_with(|| {
-            node.applications.insert(id.application());
-            false
-        });
-        node.containers.insert(id, Container::new(grant, phase));
+        application.visit(key, node);
+        node.containers.insert(id, Container::new(grant, phase, application.standing.is_built_in));
         self.reports.touch_node(key, node);
         self.reports.touch_application(application);
         application
@@ -168,8 +166,8 @@ impl Cluster {
     pub(crate) fn stop_container(&mut self, id: ContainerId, exit_status: ExitStatus, diagnostics: &str) {
         let Some(key) = self.node_of(id) else { return };
         let status = ContainerStatus::complete(id, exit_status, diagnostics);
-        let is_built_in = self.applications[&id.application()].record.master == MasterKind::BuiltIn;
         let container = self.nodes[key].containers.get_mut(&id).expect("a held container is with its node");
+        let is_built_in = container.has_built_in_master;
         if matches!(container.phase, Phase::Undelivered) {
             return self.end_container(key, status, false);
         }
@@ -207,7 +205,7 @@ impl Cluster {
             self.let_go(key, id, status.as_ref().map_or(ExitStatus::ABORTED, |status| status.exit_status));
         }
         if !is_repeated {
-            self.nodes[key].containers.remove(&id);
+            self.nodes[key].containers.swap_remove(&id);
         }
         match status {
             Some(status) => self.tell_master(Completion { status, node: is_repeated.then_some(key) }),
@@ -218,11 +216,8 @@ impl Cluster {
 
     /// The node may stop repeating a completion.
     pub(crate) fn acknowledge(&mut self, key: NodeKey, id: ContainerId) {
-        // The key may have passed to another node, which then has no container of this id.
-        if let Some(node) = self.nodes.get_mut(key)
-            && node.containers.remove(&id).is_some()
-        {
-            node.orders.acknowledged.push(id);
+        if let Some(node) = self.nodes.get_mut(key) {
+            node.acknowledged.push(id);
         }
     }
 
@@ -232,9 +227,9 @@ impl Cluster {
         application.containers.remove(&id);
         application.mailbox.preemption.remove(&id);
         application.meter.end(self.now, container, exit_status);
-        self.reports.file_container(container, self.now, exit_status);
+        application.past.file(container, self.now, exit_status);
         self.reports.touch_application(application);
-        self.tally.count(&application.record.queue, |counters| {
+        self.counts.count(application.standing.leaf, |counters| {
             counters.containers_ended += 1;
             counters.containers_preempted += u64::from(exit_status == ExitStatus::PREEMPTED);
         });
@@ -248,7 +243,7 @@ impl Cluster {
             if application.is_master_container(id) {
                 self.master_ended(completion.status);
             } else if application.hears_of(id) {
-                if application.record.master == MasterKind::BuiltIn {
+                if application.standing.is_built_in {
                     self.built_in_news.insert(id.application());
                 }
                 return application.mailbox.completed.push(completion);
@@ -319,18 +314,18 @@ impl Cluster {
 
     /// Their ids alone, in order.
     pub fn held_containers(&self, id: ApplicationId) -> impl Iterator<Item = ContainerId> {
-        self.applications.get(&id).into_iter().flat_map(|application| application.containers.keys().copied())
+        self.applications.get(&id).into_iter().flat_map(|application| application.container_ids())
     }
 
     /// The most memory that one of them but the master has used, and that container's size.
     pub fn fullest_container(&self, id: ApplicationId) -> Option<(u64, u64)> {
-        let held = self.held_containers(id).filter_map(|id| self.container(id));
+        let held = self.applications.get(&id)?.containers.keys().filter_map(|id| self.container(*id));
         held.filter(|one| !one.grant.is_master).filter_map(Container::peak_and_size).max()
     }
 
     pub fn node_containers(&self, id: &NodeId) -> Vec<ContainerReport> {
-        let placed = self.nodes.key(id).into_iter().flat_map(|key| self.nodes[key].containers.keys());
-        placed.filter_map(|id| self.container_report(*id).ok()).collect()
+        let placed = self.nodes.key(id).into_iter().flat_map(|key| self.nodes[key].container_ids());
+        placed.filter_map(|id| self.container_report(id).ok()).collect()
     }
 }
 

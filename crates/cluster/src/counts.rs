@@ -3,35 +3,44 @@
 use std::collections::BTreeMap;
 
 use heddle_model::Counters;
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 
 use crate::Cluster;
 
-/// A queue that has gone keeps its entry, so that no parent's counts ever fall.
 #[derive(Default)]
-pub(crate) struct Tally(FxHashMap<String, Counters>);
+pub(crate) struct Counts {
+    /// A queue that has gone keeps its entry, so that no parent's counts ever fall.
+    by_leaf: IndexMap<String, Counters, FxBuildHasher>,
+    total: Counters,
+}
 
-impl Tally {
-    pub(crate) fn count(&mut self, queue: &str, change: impl FnOnce(&mut Counters)) {
-        match self.0.get_mut(queue) {
-            Some(counters) => change(counters),
-            None => change(self.0.entry(queue.to_owned()).or_default()),
-        }
+/// One leaf's place in [`Counts`], for as long as the manager runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Leaf(usize);
+
+impl Counts {
+    pub(crate) fn leaf(&mut self, path: &str) -> Leaf {
+        let known = self.by_leaf.get_index_of(path);
+        Leaf(known.unwrap_or_else(|| self.by_leaf.insert_full(path.to_owned(), Counters::default()).0))
+    }
+
+    pub(crate) fn count(&mut self, leaf: Leaf, change: impl Fn(&mut Counters)) {
+        change(&mut self.by_leaf[leaf.0]);
+        change(&mut self.total);
     }
 }
 
 impl Cluster {
     /// Those of the whole cluster.
     pub fn counters(&self) -> Counters {
-        let mut sum = Counters::default();
-        self.tally.0.values().for_each(|counters| sum += *counters);
-        sum
+        self.counts.total
     }
 
-    /// By path, each queue's children included. A queue in which nothing has happened is left out.
+    /// By path, each queue's children included. A queue that has had no application is left out.
     pub fn queue_counters(&self) -> BTreeMap<String, Counters> {
         let mut sums = BTreeMap::<_, Counters>::new();
-        for (leaf, counters) in &self.tally.0 {
+        for (leaf, counters) in &self.counts.by_leaf {
             for path in std::iter::successors(Some(leaf.as_str()), |path| Some(path.rsplit_once('.')?.0)) {
                 *sums.entry(path.to_owned()).or_default() += *counters;
             }

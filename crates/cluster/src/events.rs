@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use heddle_model::{ApplicationRecord, NodeReport, Timestamp};
+use heddle_model::{ApplicationRecord, AttemptRecord, NodeReport, Timestamp};
 
 use crate::Cluster;
 
@@ -21,8 +21,24 @@ pub struct Event {
 /// What has entered a new state.
 #[derive(Clone)]
 pub enum Subject {
+    /// Without diagnostics, nodes or earlier attempts.
     Application(Arc<ApplicationRecord>),
     Node(Arc<NodeReport>),
+}
+
+impl Subject {
+    /// Leaves out the bulk of the record, which the ring would keep long after the application is forgotten.
+    pub(crate) fn application(record: &Arc<ApplicationRecord>) -> Self {
+        if record.outcome.is_none() && record.attempts.len() == 1 {
+            return Self::Application(record.clone());
+        }
+        let mut outline = ApplicationRecord::clone(record);
+        outline.attempts = vec![AttemptRecord { diagnostics: String::new(), ..record.current_attempt().clone() }];
+        if let Some(outcome) = &mut outline.outcome {
+            (outcome.diagnostics, outcome.nodes) = Default::default();
+        }
+        Self::Application(Arc::new(outline))
+    }
 }
 
 impl Cluster {

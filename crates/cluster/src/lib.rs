@@ -8,15 +8,16 @@ mod audit;
 mod builtin;
 mod cluster;
 mod container;
+mod counts;
 mod credentials;
 mod events;
 mod node;
 mod outbox;
 mod past;
+mod prefetch;
 mod record;
 mod recovery;
 pub mod service;
-mod tally;
 mod timers;
 mod view;
 
@@ -32,4 +33,13 @@ pub use view::{NodeReports, Refresh, View};
 /// Masters and nodes echo the id of the last reply that they saw. It wraps to 0.
 fn next_response_id(id: i32) -> i32 {
     id.wrapping_add(1) & i32::MAX
+}
+
+/// Empties a list that is filled at each call. It keeps its room, unless that was made for a far larger call.
+fn recycle<T>(list: &mut Vec<T>) {
+    let is_oversized = list.capacity() > 4 * list.len() + 4;
+    list.clear();
+    if is_oversized {
+        list.shrink_to(list.capacity() / 2);
+    }
 }

@@ -1,10 +1,10 @@
 //! Each application's last containers, for its timeline. They are kept in memory only, for as long as its report.
 
 use heddle_model::{ApplicationId, ContainerId, ExitStatus, NodeId, Timestamp};
+use heddle_scheduler::{prefetch, prefetch_after};
 
 use crate::Cluster;
 use crate::container::Container;
-use crate::view::Reports;
 
 const REMEMBERED_CONTAINERS: usize = 50;
 
@@ -21,14 +21,16 @@ pub struct PastContainer {
     pub exit_status: ExitStatus,
 }
 
-impl Reports {
-    pub(crate) fn file_container(&mut self, container: &Container, ended_at: Timestamp, exit_status: ExitStatus) {
+#[derive(Default)]
+pub(crate) struct Past {
+    ring: Vec<PastContainer>,
+    oldest: usize,
+}
+
+impl Past {
+    pub(crate) fn file(&mut self, container: &Container, ended_at: Timestamp, exit_status: ExitStatus) {
         let grant = &container.grant;
-        let past = self.past_containers.entry(grant.id.application()).or_default();
-        if past.len() == REMEMBERED_CONTAINERS {
-            past.pop_front();
-        }
-        past.push_back(PastContainer {
+        let container = PastContainer {
             id: grant.id,
             node: grant.node.clone(),
             memory_mb: grant.resource.memory_mb,
@@ -36,13 +38,29 @@ impl Reports {
             granted_at: grant.granted_at,
             ended_at,
             exit_status,
-        });
+        };
+        if self.ring.len() < REMEMBERED_CONTAINERS {
+            return self.ring.push(container);
+        }
+        self.ring[self.oldest] = container;
+        self.oldest = (self.oldest + 1) % REMEMBERED_CONTAINERS;
+    }
+
+    /// The one that the next will replace.
+    pub(crate) fn next_to_go(&self) -> Option<&PastContainer> {
+        (self.ring.len() == REMEMBERED_CONTAINERS).then(|| &self.ring[self.oldest])
+    }
+
+    pub(crate) fn prefetch_place(&self) {
+        self.next_to_go().map_or_else(|| prefetch_after(self.ring.last()), prefetch);
     }
 }
 
 impl Cluster {
     /// In the order in which they ended.
     pub fn past_containers(&self, id: ApplicationId) -> Vec<PastContainer> {
-        self.reports.past_containers.get(&id).into_iter().flatten().cloned().collect()
+        let live = self.applications.get(&id).map(|application| &application.past);
+        let Some(past) = live.or(self.reports.pasts.get(&id)) else { return Vec::new() };
+        [&past.ring[past.oldest..], &past.ring[..past.oldest]].concat()
     }
 }

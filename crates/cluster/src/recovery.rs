@@ -99,7 +99,7 @@ impl Cluster {
     }
 
     fn take_back(&mut self, record: Arc<ApplicationRecord>, master: Option<Arc<MasterSpec>>) {
-        let mut application = Application::new(record.clone(), master, self.now);
+        let mut application = Application::new(record.clone(), master, &mut self.counts, self.now);
         application.shown = Some(record.clone());
         self.reports.touch_application(&mut application);
         self.applications.insert(record.id, application);

@@ -17,8 +17,9 @@ use rustc_hash::FxHashMap;
 use crate::application::{Application, application_not_found};
 use crate::node::{Node, NodeKey};
 use crate::outbox::Deferred;
+use crate::past::Past;
 use crate::record::application_key;
-use crate::{Cluster, Event, PastContainer, Record, Subject};
+use crate::{Cluster, Event, Record, Subject};
 
 /// Reasons, shares and reservations change without an event of their own, so listings rebuild them this often.
 const OLDEST_REPORT: Duration = Duration::from_millis(250);
@@ -46,7 +47,8 @@ pub(crate) struct Reports {
     finishing: BTreeMap<ApplicationId, Arc<ApplicationRecord>>,
     departed: VecDeque<NodeId>,
     pub(crate) events: VecDeque<Event>,
-    pub(crate) past_containers: FxHashMap<ApplicationId, VecDeque<PastContainer>>,
+    /// Of finished applications.
+    pub(crate) pasts: FxHashMap<ApplicationId, Past>,
 }
 
 impl Reports {
@@ -205,7 +207,7 @@ impl Cluster {
                     // This is how `show_final` knows that the end is no news.
                     self.publish_application(record.id);
                 }
-                self.note_event(Subject::Application(record));
+                self.note_event(Subject::application(&record));
             }
         }
     }
@@ -231,7 +233,7 @@ impl Cluster {
         {
             reports.view.applications.remove(&oldest);
             reports.finishing.remove(&oldest);
-            reports.past_containers.remove(&oldest);
+            reports.pasts.remove(&oldest);
             self.outbox.delete(application_key(oldest));
         }
     }
@@ -251,7 +253,7 @@ impl Cluster {
         };
         let before = self.reports.view.applications.insert(record.id, Arc::new(report));
         if outcome.finished_at >= self.started_at && before.is_none_or(|before| before.record.outcome.is_none()) {
-            self.note_event(Subject::Application(record));
+            self.note_event(Subject::application(&record));
         }
     }
 }

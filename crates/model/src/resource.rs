@@ -83,8 +83,10 @@ impl Resource {
     #[must_use]
     pub fn combine(&self, other: &Resource, operation: impl Fn(u64, u64) -> u64) -> Resource {
         let mut result = Self::new(operation(self.memory_mb, other.memory_mb), operation(self.vcores, other.vcores));
-        for (name, _) in self.custom().chain(other.custom()) {
-            result.set(name, operation(self.get(name), other.get(name)));
+        if self.custom.is_some() || other.custom.is_some() {
+            for (name, _) in self.custom().chain(other.custom()) {
+                result.set(name, operation(self.get(name), other.get(name)));
+            }
         }
         result
     }

@@ -113,8 +113,8 @@ pub struct Restored<'a> {
 pub struct Placement {
     /// Minted from the attempt, the epoch and a sequence from 1.
     pub id: ContainerId,
-    /// Where it goes.
-    pub node: NodeId,
+    /// Where it goes, by [`node_number`](crate::Scheduler::node_number).
+    pub node: usize,
     /// The ask's size, rounded up.
     pub size: Resource,
     /// As asked.

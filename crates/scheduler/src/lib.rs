@@ -22,6 +22,7 @@ mod limits;
 mod node;
 mod partition;
 mod preemption;
+mod prefetch;
 mod queue;
 mod read;
 mod reservation;
@@ -29,5 +30,6 @@ mod scheduler;
 mod vector;
 
 pub use interface::*;
+pub use prefetch::{PREFETCHED_CONTAINERS, prefetch, prefetch_after};
 pub use queue::validate;
 pub use scheduler::Scheduler;

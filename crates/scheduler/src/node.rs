@@ -134,6 +134,11 @@ impl Scheduler {
         Ok(())
     }
 
+    /// A small number that stands for the node in placements. It passes to another once the node is removed.
+    pub fn node_number(&self, id: &NodeId) -> Option<usize> {
+        self.node_keys.get(id).map(|key| key.index())
+    }
+
     pub(crate) fn node_named(&self, id: &NodeId) -> Result<Key<Node>, Refusal> {
         let key = self.node_keys.get(id).copied();
         key.ok_or_else(|| RefusalKind::NotFound.because(format!("node {id} is not registered")))

@@ -199,6 +199,11 @@ impl Scheduler {
         self.decisions.pop_front()
     }
 
+    /// Those that [`poll_decision`](Self::poll_decision) has yet to give.
+    pub fn decisions(&self) -> impl Iterator<Item = &Decision> {
+        self.decisions.iter()
+    }
+
     /// When `schedule` has work to do even if nothing else happens.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         self.timers.first().filter(|_| !self.paused).map(|(deadline, _)| *deadline)

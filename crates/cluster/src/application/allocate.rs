@@ -13,21 +13,21 @@ use rustc_hash::FxHashSet;
 
 use super::{Application, Completion};
 use crate::container::Phase;
-use crate::node::NodeKey;
-use crate::{Cluster, next_response_id};
+use crate::node::{Mark, NodeKey};
+use crate::{Cluster, next_response_id, recycle};
 
 const LONGEST_ADDRESS_BYTES: usize = 4096;
 
 type Asks = (Vec<Ask>, Vec<SchedulingRequest>);
 
 /// A registered master's place in the conversation.
-pub(super) struct Session {
+pub(crate) struct Session {
     /// Repeated if the master never saw it.
-    last_reply: Arc<AllocateReply>,
+    pub(crate) last_reply: Arc<AllocateReply>,
     /// What the call that `last_reply` answered asked for, the last time that it came.
     last_asks: Asks,
     /// For each completion in `last_reply`, the node that repeats it.
-    repeaters: Vec<Option<NodeKey>>,
+    pub(crate) repeaters: Vec<Option<NodeKey>>,
     /// The key that the master's node tokens are signed with.
     node_key_id: i32,
     constraints: Vec<(Vec<Arc<str>>, Constraint)>,
@@ -71,15 +71,17 @@ impl Cluster {
         let application = self.applications.get_mut(&id).expect("its master is calling");
         let (last_reply, last_asks, repeaters) = Default::default();
         application.session = Some(Session { last_reply, last_asks, repeaters, node_key_id, constraints });
-        application.nodes.values_mut().for_each(|has_token| *has_token = false);
+        application.visits.forget_tokens();
         let record = application.record.clone();
-        let earlier = application.containers.keys().filter(|held| may_repeat || held.attempt != attempt).copied();
-        let (earlier, mut new_nodes) = (earlier.collect(), Vec::new());
+        let (mut earlier, mut earlier_containers, mut new_nodes) =
+            (application.container_ids(), Vec::new(), Vec::new());
+        earlier.retain(|held| may_repeat || held.attempt != attempt);
+        self.hand_over(id, &earlier, &mut earlier_containers, &mut new_nodes);
         let reply = MasterWelcome {
             maximum_allocation: self.scheduler.maximum_allocation(Some(id)),
             queue: record.queue.clone(),
             acls: record.acls.clone(),
-            earlier_containers: self.hand_over(id, earlier, &mut new_nodes),
+            earlier_containers,
             new_nodes,
             schedules_vcores: self.settings.scheduler.calculator == Calculator::Dominant,
         };
@@ -94,9 +96,9 @@ impl Cluster {
         node_key_id: i32,
     ) -> Result<Allocated<Arc<AllocateReply>>, Refusal> {
         let id = attempt.application;
+        self.prefetch_for_allocate(id);
         let application = self.calling_master(attempt)?;
-        let owner = application.record.owner();
-        let has_finished = application.record.outcome.is_some();
+        let (owner, has_finished) = (application.record.owner(), application.standing.has_outcome);
         let session = application.session.as_mut().ok_or_else(|| not_registered(attempt))?;
         let expected = session.last_reply.response_id;
         if has_finished {
@@ -162,7 +164,7 @@ impl Cluster {
     /// The application whose current master this is. A call is a sign of life.
     fn calling_master(&mut self, attempt: AttemptId) -> Result<&mut Application, Refusal> {
         let application = self.applications.get_mut(&attempt.application);
-        let application = application.filter(|one| one.record.current_attempt().id == attempt).ok_or_else(|| {
+        let application = application.filter(|one| one.standing.attempt == attempt.number).ok_or_else(|| {
             RefusalKind::AttemptNotFound.because(format!("Application attempt {attempt} has ended, or never existed"))
         })?;
         application.heard_at = self.now;
@@ -182,11 +184,10 @@ impl Cluster {
             self.release(*container);
         }
         let application = self.applications.get_mut(&id).expect("its master is calling");
-        application.progress = if request.progress.is_nan() { 0.0 } else { request.progress.clamp(0.0, 1.0) };
+        application.progress = request.progress;
         self.reports.touch_application(application);
-        let address = application.record.current_attempt().address.as_ref();
-        if let Some(url) =
-            request.tracking_url.as_ref().filter(|url| address.is_some_and(|one| one.tracking_url != **url))
+        if let Some(url) = &request.tracking_url
+            && application.record.current_attempt().address.as_ref().is_some_and(|one| one.tracking_url != *url)
         {
             self.edit_record(id, |record| {
                 record.current_attempt_mut().address.get_or_insert_default().tracking_url.clone_from(url);
@@ -235,12 +236,14 @@ impl Cluster {
     /// The master has the last reply, so nodes need not repeat the completions in it.
     fn confirm_last_reply(&mut self, id: ApplicationId) {
         let session = self.session(id);
-        let (reply, repeaters) = (session.last_reply.clone(), std::mem::take(&mut session.repeaters));
-        for (status, node) in reply.completed.iter().zip(repeaters) {
+        let (reply, mut repeaters) = (session.last_reply.clone(), std::mem::take(&mut session.repeaters));
+        for (status, node) in reply.completed.iter().zip(&repeaters) {
             if let Some(key) = node {
-                self.acknowledge(key, status.id);
+                self.acknowledge(*key, status.id);
             }
         }
+        recycle(&mut repeaters);
+        self.session(id).repeaters = repeaters;
     }
 
     fn next_reply(
@@ -250,57 +253,64 @@ impl Cluster {
         update_errors: Vec<UpdateError>,
         node_key_id: i32,
     ) -> Arc<AllocateReply> {
-        let keys_rolled = std::mem::replace(&mut self.session(id).node_key_id, node_key_id) != node_key_id;
-        let response_id = next_response_id(self.session(id).last_reply.response_id);
         let application = self.applications.get_mut(&id).expect("its master is calling");
-        if keys_rolled {
-            application.nodes.values_mut().for_each(|has_token| *has_token = false);
+        let mut session = application.session.take().expect("it is registered");
+        if std::mem::replace(&mut session.node_key_id, node_key_id) != node_key_id {
+            application.visits.forget_tokens();
         }
-        let mailbox = &mut application.mailbox;
-        let (granted, inherited) = (std::mem::take(&mut mailbox.granted), std::mem::take(&mut mailbox.inherited));
-        let completions = std::mem::take(&mut mailbox.completed).into_iter();
-        let (completed, repeaters) = completions.map(|completion| (completion.status, completion.node)).unzip();
-        let mut reply = AllocateReply {
-            response_id,
-            completed,
+        let (reply, mailbox) = (Arc::make_mut(&mut session.last_reply), &mut application.mailbox);
+        recycle(&mut reply.granted);
+        recycle(&mut reply.new_nodes);
+        recycle(&mut reply.completed);
+        *reply = AllocateReply {
+            response_id: next_response_id(reply.response_id),
+            granted: std::mem::take(&mut reply.granted),
+            new_nodes: std::mem::take(&mut reply.new_nodes),
+            completed: std::mem::take(&mut reply.completed),
+            headroom: self.scheduler.headroom(id),
             cluster_nodes: self.nodes.active().try_into().unwrap_or(u32::MAX),
             priority: application.record.priority,
             updated_nodes: std::mem::take(&mut mailbox.updated_nodes).into_values().collect(),
             preemption: mailbox.preemption.iter().map(|(id, size)| (*id, size.clone())).collect(),
             updated: std::mem::take(&mut mailbox.updated),
             update_errors,
-            headroom: self.scheduler.headroom(id),
-            ..AllocateReply::default()
+            earlier_containers: Vec::new(),
         };
-        reply.granted = self.hand_over(id, granted, &mut reply.new_nodes);
-        reply.earlier_containers = self.hand_over(id, inherited, &mut reply.new_nodes);
+        session.repeaters.extend(mailbox.completed.iter().map(|completion| completion.node));
+        reply.completed.extend(mailbox.completed.drain(..).map(|completion| completion.status));
+        mailbox.completed.shrink_to(reply.completed.capacity());
+        let (granted, inherited) = (std::mem::take(&mut mailbox.granted), std::mem::take(&mut mailbox.inherited));
+        self.hand_over(id, &granted, &mut reply.granted, &mut reply.new_nodes);
+        self.hand_over(id, &inherited, &mut reply.earlier_containers, &mut reply.new_nodes);
         self.scheduler.mark_delivered(id);
-        let session = self.session(id);
-        (session.last_reply, session.last_asks, session.repeaters) = (Arc::new(reply), asks, repeaters);
-        session.last_reply.clone()
+        session.last_asks = asks;
+        self.applications.get_mut(&id).expect("its master is calling").session.insert(session).last_reply.clone()
     }
 
-    /// The grants of those containers that are still held. Notes the nodes for which a token must go with them.
+    /// Adds the grants of those containers that are still held, and the nodes for which a token must go with them.
     pub(crate) fn hand_over(
         &mut self,
         id: ApplicationId,
-        ids: Vec<ContainerId>,
+        ids: &[ContainerId],
+        grants: &mut Vec<Grant>,
         new_nodes: &mut Vec<NodeId>,
-    ) -> Vec<Grant> {
+    ) {
         let application = self.applications.get_mut(&id).expect("its master is listening");
-        let mut grants = Vec::with_capacity(ids.len());
+        grants.reserve_exact(ids.len());
         for id in ids {
-            let Some(key) = application.containers.get(&id) else { continue };
-            let container = self.nodes[*key].containers.get_mut(&id).expect("a held container is with its node");
+            let Some(key) = application.containers.get(id) else { continue };
+            let container = self.nodes[*key].containers.get_mut(id).expect("a held container is with its node");
             if matches!(container.phase, Phase::Undelivered) {
                 container.phase = Phase::Granted;
             }
-            if application.nodes.insert(*key, true) != Some(true) {
+            if application.visits.mark(*key, Mark::HasToken) {
                 new_nodes.push(container.grant.node.clone());
             }
             grants.push(container.grant.clone());
         }
-        grants
+        if application.containers.capacity() > 4 * application.containers.len() + 32 {
+            application.containers.shrink_to(2 * application.containers.len());
+        }
     }
 
     /// Completions that the master may not have seen go back in the mailbox.

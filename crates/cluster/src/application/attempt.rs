@@ -11,6 +11,7 @@ use heddle_model::{
 
 use crate::Cluster;
 use crate::container::Phase;
+use crate::node::Mark;
 use crate::outbox::Deferred;
 use crate::record::master_key;
 use crate::timers::Timer;
@@ -173,12 +174,8 @@ impl Cluster {
         self.timers.cancel(&Timer::MasterLiveness(id));
         let application = &self.applications[&id];
         let keeps = application.record.keep_containers;
-        let doomed: Vec<_> = application
-            .containers
-            .keys()
-            .filter(|container| !keeps || !self.survives_its_master(**container))
-            .copied()
-            .collect();
+        let mut doomed = application.container_ids();
+        doomed.retain(|container| !keeps || !self.survives_its_master(*container));
         for container in doomed {
             self.stop_container(container, ExitStatus::KILLED_BY_MANAGER, "Its application's attempt has failed");
         }
@@ -242,7 +239,7 @@ impl Cluster {
         self.edit_record(id, |record| record.outcome = Some(outcome));
         self.scheduler.withdraw(id);
         self.timers.cancel(&Timer::Lifetime(id));
-        self.tally.count(&self.applications[&id].record.queue, |counters| match state {
+        self.counts.count(self.applications[&id].standing.leaf, |counters| match state {
             ApplicationState::Failed => counters.applications_failed += 1,
             ApplicationState::Killed => counters.applications_killed += 1,
             _ => counters.applications_finished += 1,
@@ -258,8 +255,7 @@ impl Cluster {
                 (attempt.state, attempt.finished_at) = (attempt_state, Some(now));
             }
         });
-        let held: Vec<_> = self.applications[&id].containers.keys().copied().collect();
-        for container in held {
+        for container in self.applications[&id].container_ids() {
             self.stop_container(container, ExitStatus::KILLED_AFTER_APPLICATION, "Its application has ended");
         }
         self.close_session(id);
@@ -277,19 +273,18 @@ impl Cluster {
         self.built_in_news.remove(&id);
         self.publish_application(id);
         let application = self.applications.remove(&id).expect("it is being retired");
+        self.reports.pasts.insert(id, application.past);
         self.file_finished(application.record);
     }
 
     /// Tells the application's nodes that it has ended. Gives those that will upload its logs.
     fn dismiss_nodes(&mut self, id: ApplicationId) -> BTreeSet<NodeId> {
         let application = self.applications.get_mut(&id).expect("it is being retired");
-        let nodes: BTreeSet<_> = std::mem::take(&mut application.nodes).into_keys().collect();
-        let mut uploaders = BTreeSet::new();
-        for key in nodes {
+        let (visits, mut uploaders) = (std::mem::take(&mut application.visits), BTreeSet::new());
+        for key in visits.nodes() {
             self.order(key).finished_applications.push(id);
-            let node = &mut self.nodes[key];
-            node.applications.remove(&id);
-            uploaders.extend(node.uploads.remove(&id).then(|| node.id.clone()));
+            self.count_ended_visitor(key);
+            uploaders.extend(visits.has(key, Mark::Uploads).then(|| self.nodes[key].id.clone()));
         }
         uploaders
     }
@@ -321,7 +316,7 @@ impl Cluster {
         let Some(application) = self.applications.get(&id) else {
             return self.record(id).and_then(|record| Some(record.outcome.as_ref()?.nodes.clone())).unwrap_or_default();
         };
-        let nodes = application.nodes.keys().map(|key| &self.nodes[*key]);
+        let nodes = application.visits.nodes().into_iter().map(|key| &self.nodes[key]);
         let mut nodes: Vec<_> = nodes.map(|node| (node.id.clone(), node.http_port)).collect();
         nodes.sort_unstable();
         nodes

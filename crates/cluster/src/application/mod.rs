@@ -9,13 +9,14 @@ mod submit;
 mod uploads;
 mod why;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use allocate::Allocated;
 use allocate::Session;
 use heddle_model::{
-    ApplicationId, ApplicationRecord, AttemptState, ContainerId, MasterSpec, Refusal, RefusalKind, Timestamp,
+    ApplicationId, ApplicationRecord, AttemptState, ContainerId, MasterKind, MasterSpec, Refusal, RefusalKind,
+    Timestamp,
 };
 pub(crate) use mailbox::Completion;
 use mailbox::Mailbox;
@@ -23,13 +24,16 @@ use meter::Meter;
 use rustc_hash::FxHashMap;
 pub(crate) use uploads::Uploads;
 
-use crate::node::NodeKey;
+use crate::counts::{Counts, Leaf};
+use crate::node::{Mark, Node, NodeKey, Visits};
 use crate::outbox::Deferred;
+use crate::past::Past;
 use crate::record::application_key;
 use crate::{Cluster, Record};
 
 pub(crate) struct Application {
     pub(crate) record: Arc<ApplicationRecord>,
+    pub(crate) standing: Standing,
     /// The last stored version, which is what readers see.
     pub(crate) shown: Option<Arc<ApplicationRecord>>,
     /// Its master has declared failure, and readers do not see that until its last output can go with it.
@@ -38,22 +42,54 @@ pub(crate) struct Application {
     pub(crate) is_stale: bool,
     pub(crate) master: Option<Arc<MasterSpec>>,
     /// Present while the master is registered with this manager.
-    session: Option<Session>,
+    pub(crate) session: Option<Session>,
     /// When the master last gave a sign of life.
     pub(crate) heard_at: Timestamp,
     pub(crate) progress: f32,
-    pub(crate) containers: BTreeMap<ContainerId, NodeKey>,
-    /// Every node that it has had a container on, and whether its master has a current token for that node.
-    pub(crate) nodes: FxHashMap<NodeKey, bool>,
+    pub(crate) containers: FxHashMap<ContainerId, NodeKey>,
+    pub(crate) visits: Visits,
     /// Containers that its master released after a restart, before their nodes were back.
     pub(crate) early_releases: BTreeSet<ContainerId>,
     pub(crate) mailbox: Mailbox,
     pub(crate) meter: Meter,
+    pub(crate) past: Past,
+}
+
+/// What each grant and each end needs to know of the record, copied so that they need not visit it.
+#[derive(Clone, Copy)]
+pub(crate) struct Standing {
+    /// The number of the current attempt.
+    pub(crate) attempt: u32,
+    attempt_has_finished: bool,
+    master_container: Option<ContainerId>,
+    pub(crate) has_outcome: bool,
+    pub(crate) is_built_in: bool,
+    pub(crate) leaf: Leaf,
+}
+
+impl Standing {
+    fn of(record: &ApplicationRecord, counts: &mut Counts) -> Self {
+        let attempt = record.current_attempt();
+        Self {
+            attempt: attempt.id.number,
+            attempt_has_finished: attempt.finished_at.is_some(),
+            master_container: attempt.master_container.as_ref().map(|master| master.id),
+            has_outcome: record.outcome.is_some(),
+            is_built_in: record.master == MasterKind::BuiltIn,
+            leaf: counts.leaf(&record.queue),
+        }
+    }
 }
 
 impl Application {
-    pub(crate) fn new(record: Arc<ApplicationRecord>, master: Option<Arc<MasterSpec>>, now: Timestamp) -> Box<Self> {
+    pub(crate) fn new(
+        record: Arc<ApplicationRecord>,
+        master: Option<Arc<MasterSpec>>,
+        counts: &mut Counts,
+        now: Timestamp,
+    ) -> Box<Self> {
         Box::new(Self {
+            standing: Standing::of(&record, counts),
             record,
             shown: None,
             awaits_last_words: false,
@@ -62,27 +98,39 @@ impl Application {
             session: None,
             heard_at: now,
             progress: 0.0,
-            containers: BTreeMap::new(),
-            nodes: FxHashMap::default(),
+            containers: FxHashMap::default(),
+            visits: Visits::default(),
             early_releases: BTreeSet::new(),
             mailbox: Mailbox::default(),
             meter: Meter::new(now),
+            past: Past::default(),
         })
     }
 
+    /// In order, and copied, so that the containers may change while it is walked.
+    pub(crate) fn container_ids(&self) -> Vec<ContainerId> {
+        let mut ids = Vec::from_iter(self.containers.keys().copied());
+        ids.sort_unstable();
+        ids
+    }
+
+    pub(crate) fn visit(&mut self, key: NodeKey, node: &mut Node) {
+        if self.visits.mark(key, Mark::Visited) {
+            node.visitors.add(self.record.id);
+        }
+    }
+
     pub(crate) fn is_master_container(&self, id: ContainerId) -> bool {
-        let attempt = self.record.current_attempt();
-        attempt.finished_at.is_none() && attempt.master_container.as_ref().is_some_and(|master| master.id == id)
+        !self.standing.attempt_has_finished && self.standing.master_container == Some(id)
     }
 
     /// Whether this container's end is news for the current master, or for the one to come.
     pub(crate) fn hears_of(&self, id: ContainerId) -> bool {
-        let record = &self.record;
-        let attempt = record.current_attempt();
+        let (record, standing) = (&self.record, &self.standing);
         let was_master = || record.attempts.iter().flat_map(|one| &one.master_container).any(|master| master.id == id);
-        record.outcome.is_none()
-            && if id.attempt == attempt.id {
-                attempt.finished_at.is_none()
+        !standing.has_outcome
+            && if id.attempt.number == standing.attempt {
+                !standing.attempt_has_finished
             } else {
                 record.keep_containers && !was_master()
             }
@@ -109,8 +157,10 @@ impl Cluster {
 
     /// Changes an application's record and stores it. Readers see the change once it is stored.
     pub(crate) fn edit_record(&mut self, id: ApplicationId, edit: impl FnOnce(&mut ApplicationRecord)) {
-        let record = &mut self.applications.get_mut(&id).expect("only a live application is edited").record;
+        let Application { record, standing, .. } =
+            &mut **self.applications.get_mut(&id).expect("only a live application is edited");
         edit(Arc::make_mut(record));
+        *standing = Standing::of(record, &mut self.counts);
         self.outbox.save(application_key(id), Record::Application(record.clone()));
         self.outbox.after_commit(Deferred::Show(record.clone()));
     }

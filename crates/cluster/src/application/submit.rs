@@ -74,8 +74,9 @@ impl Cluster {
         if let Some(expiry) = record.expires_at {
             self.timers.set(Timer::Lifetime(id), expiry);
         }
-        self.tally.count(&record.queue, |counters| counters.applications_submitted += 1);
-        self.applications.insert(id, Application::new(Arc::new(record), master, self.now));
+        let application = Application::new(Arc::new(record), master, &mut self.counts, self.now);
+        self.counts.count(application.standing.leaf, |counters| counters.applications_submitted += 1);
+        self.applications.insert(id, application);
         self.begin_attempt(id);
         Ok(())
     }

@@ -91,7 +91,7 @@ impl Cluster {
         node.drain_until.is_some()
             && node.containers.is_empty()
             && node.orders.finished_applications.is_empty()
-            && node.applications.iter().all(|id| self.applications[id].record.master == MasterKind::BuiltIn)
+            && self.visitors(key).all(|id| self.applications[&id].record.master == MasterKind::BuiltIn)
     }
 
     pub(crate) fn end_drain(&mut self, key: NodeKey) {
@@ -120,7 +120,7 @@ impl Cluster {
     /// Its containers are reported ended, with `why`. If it returns, it is told to end them.
     pub(super) fn remove_node(&mut self, key: NodeKey, state: NodeState, why: &str) {
         self.nodes[key].state = state;
-        for id in self.nodes[key].containers.keys().copied().collect::<Vec<_>>() {
+        for id in self.nodes[key].container_ids() {
             self.end_container(key, ContainerStatus::complete(id, ExitStatus::ABORTED, why), false);
         }
         // A Heddle node learns its fate now, not at its next timer.
@@ -129,10 +129,10 @@ impl Cluster {
             self.scheduler.remove_node(&self.nodes[key].id);
         }
         let report = self.announce(key);
-        let node = self.nodes.remove(key);
-        for id in &node.applications {
-            self.applications.get_mut(id).expect("a node lists only live applications").nodes.remove(&key);
+        for id in Vec::from_iter(self.visitors(key)) {
+            self.applications.get_mut(&id).expect("visitors are live").visits.forget_node(key);
         }
+        let node = self.nodes.remove(key);
         self.timers.cancel(&Timer::NodeLiveness(key));
         self.timers.cancel(&Timer::Drain(key));
         self.outbox.delete(node_key(&node.id));

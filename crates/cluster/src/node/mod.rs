@@ -4,18 +4,20 @@ mod heartbeat;
 mod labels;
 mod membership;
 mod registration;
+mod visits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use heddle_model::{
-    ApplicationId, ContainerId, Health, NodeId, NodeOrders, NodeReport, NodeState, Resource, Timestamp, Usage,
-};
+use heddle_model::{ContainerId, Health, NodeId, NodeOrders, NodeReport, NodeState, Resource, Timestamp, Usage};
 use heddle_scheduler::Availability;
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use slab::Slab;
+use visits::Visitors;
+pub(crate) use visits::{Mark, Visits};
 
 use crate::container::Container;
 use crate::record::{NodeRecord, node_key};
@@ -32,9 +34,20 @@ pub struct NodeOrigin {
     pub rack: Arc<str>,
 }
 
+#[repr(C)] // Keeps what each grant touches together.
 pub(crate) struct Node {
     pub(crate) id: NodeId,
     pub(crate) http_port: u16,
+    /// Its report is out of date.
+    pub(crate) is_stale: bool,
+    /// No container that has yet to be seen running was granted before this.
+    pub(crate) oldest_grant: Option<Timestamp>,
+    pub(crate) partition: Option<Arc<str>>,
+    /// Side by side in memory, as each heartbeat visits them all.
+    pub(crate) containers: IndexMap<ContainerId, Container, FxBuildHasher>,
+    pub(crate) visitors: Visitors,
+    /// Ended containers that its next heartbeat removes, and lets it forget.
+    pub(crate) acknowledged: Vec<ContainerId>,
     /// `None` while it is awaited after a restart. The scheduler has only the nodes that have registered.
     pub(crate) origin: Option<NodeOrigin>,
     /// It was in the cluster when this manager started, and has neither registered nor been lost since.
@@ -42,7 +55,6 @@ pub(crate) struct Node {
     pub(crate) state: NodeState,
     pub(crate) is_heddle: bool,
     version: Arc<str>,
-    pub(crate) partition: Option<Arc<str>>,
     reported_capacity: Resource,
     /// From an administrator.
     set_capacity: Option<Resource>,
@@ -55,20 +67,11 @@ pub(crate) struct Node {
     heard_at: Timestamp,
     /// Counts heartbeats, from 1.
     beat: u32,
-    pub(crate) containers: BTreeMap<ContainerId, Box<Container>>,
-    /// No container that has yet to be seen running was granted before this.
-    pub(crate) oldest_grant: Option<Timestamp>,
-    /// Live applications that have had a container here.
-    pub(crate) applications: BTreeSet<ApplicationId>,
-    /// Those of them whose logs it will upload.
-    pub(crate) uploads: BTreeSet<ApplicationId>,
     /// For the next heartbeat.
     pub(crate) orders: NodeOrders,
     /// Repeated if the node never saw them.
-    last_orders: Arc<NodeOrders>,
+    pub(crate) last_orders: Arc<NodeOrders>,
     is_nudged: bool,
-    /// Its report is out of date.
-    pub(crate) is_stale: bool,
 }
 
 impl Node {
@@ -91,10 +94,10 @@ impl Node {
             machine_usage: None,
             heard_at: now,
             beat: 1,
-            containers: BTreeMap::new(),
+            containers: IndexMap::default(),
             oldest_grant: None,
-            applications: BTreeSet::new(),
-            uploads: BTreeSet::new(),
+            visitors: Visitors::default(),
+            acknowledged: Vec::new(),
             orders: NodeOrders::default(),
             last_orders: Arc::default(),
             is_nudged: false,
@@ -104,6 +107,13 @@ impl Node {
 
     pub(crate) fn capacity(&self) -> &Resource {
         self.set_capacity.as_ref().unwrap_or(&self.reported_capacity)
+    }
+
+    /// In order, and copied, so that the containers may change while it is walked.
+    pub(crate) fn container_ids(&self) -> Vec<ContainerId> {
+        let mut ids = Vec::from_iter(self.containers.keys().copied());
+        ids.sort_unstable();
+        ids
     }
 
     fn record(&self) -> NodeRecord {
@@ -117,6 +127,8 @@ pub(crate) struct Nodes {
     slab: Slab<Node>,
     keys: FxHashMap<NodeId, NodeKey>,
     by_host: BTreeSet<(Arc<str>, NodeKey)>,
+    /// By the number that the scheduler knows a registered node by.
+    by_number: Vec<NodeKey>,
     /// How many have not registered since the restart.
     pub(crate) awaited: usize,
     pub(crate) unhealthy: BTreeSet<NodeKey>,
@@ -131,6 +143,19 @@ pub(crate) struct Nodes {
 impl Nodes {
     pub(crate) fn key(&self, id: &NodeId) -> Option<NodeKey> {
         self.keys.get(id).copied()
+    }
+
+    pub(crate) fn numbered(&self, number: usize) -> NodeKey {
+        self.by_number[number]
+    }
+
+    fn set_number(&mut self, key: NodeKey, number: usize) {
+        self.by_number.resize(self.by_number.len().max(number + 1), key);
+        self.by_number[number] = key;
+    }
+
+    pub(crate) fn get(&self, key: NodeKey) -> Option<&Node> {
+        self.slab.get(key.0 as usize)
     }
 
     pub(crate) fn get_mut(&mut self, key: NodeKey) -> Option<&mut Node> {
@@ -232,8 +257,8 @@ impl Cluster {
     /// Only applications that have used a node have anything to do about a change in it.
     fn announce(&mut self, key: NodeKey) -> Arc<NodeReport> {
         let report = Arc::new(self.node_report(key));
-        for id in &self.nodes[key].applications {
-            let application = self.applications.get_mut(id).expect("a node lists only live applications");
+        for id in Vec::from_iter(self.visitors(key)) {
+            let application = self.applications.get_mut(&id).expect("visitors are live");
             application.mailbox.updated_nodes.insert(report.id.clone(), report.clone());
         }
         self.note_event(Subject::Node(report.clone()));

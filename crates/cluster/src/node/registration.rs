@@ -6,7 +6,7 @@ use heddle_model::{
 };
 use heddle_scheduler::Restored;
 
-use super::{Node, NodeKey, NodeOrigin};
+use super::{Mark, Node, NodeKey, NodeOrigin};
 use crate::Cluster;
 use crate::container::{Container, Phase};
 use crate::record::NodeRecord;
@@ -57,9 +57,10 @@ impl Cluster {
         for id in applications {
             match self.applications.get_mut(&id) {
                 Some(application) => {
-                    application.nodes.entry(key).or_insert(false);
-                    self.nodes[key].applications.insert(id);
-                    self.nodes[key].uploads.extend(self.settings.aggregates_logs.then_some(id));
+                    application.visit(key, &mut self.nodes[key]);
+                    if self.settings.aggregates_logs {
+                        application.visits.mark(key, Mark::Uploads);
+                    }
                 }
                 None => self.order(key).finished_applications.push(id),
             }
@@ -109,6 +110,8 @@ impl Cluster {
         }
         self.scheduler.add_node(node.id.clone(), &origin.rack, node.capacity(), "").map_err(|why| why.message)?;
         node.origin = Some(origin);
+        let number = self.scheduler.node_number(&node.id).expect("it has just been added");
+        self.nodes.set_number(key, number);
         self.nodes.awaited -= 1;
         Ok(())
     }
@@ -135,7 +138,7 @@ impl Cluster {
         for status in completions {
             self.end_container(key, status, true);
         }
-        for id in self.nodes[key].containers.keys().copied().collect::<Vec<_>>() {
+        for id in self.nodes[key].container_ids() {
             let Some(container) = self.nodes[key].containers.get_mut(&id) else { continue };
             match container.phase {
                 // An earlier order may have been lost, and a launch may still be on its way.
@@ -172,7 +175,7 @@ impl Cluster {
     /// A container that no application holds takes room all the same, until its node has ended it.
     pub(super) fn drain_stray(&mut self, key: NodeKey, grant: Grant) {
         let phase = Phase::Draining { since: self.now, verdict: None };
-        self.nodes[key].containers.insert(grant.id, Container::new(grant, phase));
+        self.nodes[key].containers.insert(grant.id, Container::new(grant, phase, false));
     }
 
     /// Tells the scheduler of a live container that it did not place itself.

@@ -145,7 +145,7 @@ impl Scheduler {
         };
         self.decisions.push_back(Decision::Granted(Placement {
             id,
-            node: self.nodes[node].id.clone(),
+            node: node.index(),
             size: self.measure.resource(demand.size),
             priority: demand.name.priority,
             request_id: demand.name.request_id,

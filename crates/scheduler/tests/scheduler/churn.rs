@@ -256,7 +256,10 @@ impl Churn {
     fn take_decisions(&mut self) {
         while let Some(decision) = self.scheduler.poll_decision() {
             match &decision {
-                Decision::Granted(it) => assert!(self.containers.insert(it.id, it.node.clone()).is_none(), "{it:?}"),
+                Decision::Granted(it) => {
+                    let node = node(crate::harness::node_of(&self.scheduler, it));
+                    assert!(self.containers.insert(it.id, node).is_none(), "{it:?}");
+                }
                 Decision::Warned { id } => assert!(self.warned.insert(*id), "{id}"),
                 Decision::Spared { id } | Decision::Preempt { id } => assert!(self.warned.remove(id), "{id}"),
                 Decision::Resized { .. } | Decision::GangTimedOut { .. } => {}

@@ -38,6 +38,11 @@ pub fn node(number: usize) -> NodeId {
     NodeId::new(format!("n{number}"), 1)
 }
 
+/// The argument of [`node`] for the node that a container was placed on.
+pub fn node_of(scheduler: &Scheduler, placement: &Placement) -> usize {
+    (0..1000).find(|number| scheduler.node_number(&node(*number)) == Some(placement.node)).unwrap()
+}
+
 pub struct Cluster {
     pub scheduler: Scheduler,
     pub now: Timestamp,
@@ -164,7 +169,7 @@ impl Cluster {
 
     /// The numbers of the nodes of the application's containers, oldest container first.
     pub fn nodes_of(&self, id: ApplicationId) -> Vec<usize> {
-        self.containers(id).iter().map(|container| self.running[container].node.host[1..].parse().unwrap()).collect()
+        self.containers(id).iter().map(|container| node_of(&self.scheduler, &self.running[container])).collect()
     }
 
     pub fn end(&mut self, container: ContainerId) {

@@ -231,7 +231,8 @@ fn compare(plan: Plan, steps: Vec<Vec<Event>>) {
         let grants = cluster.decisions.drain(..).map(|decision| {
             let Decision::Granted(it) = decision else { panic!("{decision:?}") };
             containers.push(it.id);
-            let (application, node) = (it.id.application().sequence as usize - 1, it.node.host[1..].parse().unwrap());
+            let (application, node) =
+                (it.id.application().sequence as usize - 1, crate::harness::node_of(&cluster.scheduler, &it));
             Grant { application, priority: it.priority, size: [it.size.memory_mb, it.size.vcores], node }
         });
         assert_eq!(grants.collect::<Vec<_>>(), naive.schedule());
