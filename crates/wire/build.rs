@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use prost::Message;
+use prost_types::DescriptorProto;
+use prost_types::field_descriptor_proto::Type;
 
 /// Its handler answers with bytes: see `src/direct.rs`.
 const WRITTEN_DIRECTLY: &str = "AllocateResponse";
-/// Fields of this type are generated as bytes, which `src/convert/status.rs` reads and writes.
-const KEPT_ENCODED: &str = ".heddle.ContainerStatus";
 
 struct MethodLists;
 
@@ -36,17 +36,25 @@ fn output(name: &str) -> PathBuf {
     PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join(name)
 }
 
+/// Leaves containers' statuses to `src/convert/status.rs`, which finds those of a heartbeat in its `NodeStatus`'s bytes.
+fn keep_statuses_encoded(message: &mut DescriptorProto) {
+    let name = message.name().to_owned();
+    message.field.retain(|field| (&*name, field.name()) != ("NodeStatus", "containers"));
+    for field in &mut message.field {
+        if field.type_name() == ".heddle.ContainerStatus" || (&*name, field.name()) == ("HeartbeatRequest", "status") {
+            field.set_type(Type::Bytes);
+            field.type_name = None;
+        }
+    }
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
     let mut files = fs::read_dir("proto")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.sort();
     let mut descriptors = protox::compile(files, ["proto"])?;
     fs::write(output("descriptors.bin"), descriptors.encode_to_vec())?;
-    let messages = descriptors.file.iter_mut().flat_map(|file| &mut file.message_type);
-    for field in messages.flat_map(|message| &mut message.field).filter(|field| field.type_name() == KEPT_ENCODED) {
-        field.set_type(prost_types::field_descriptor_proto::Type::Bytes);
-        field.type_name = None;
-    }
+    descriptors.file.iter_mut().flat_map(|file| &mut file.message_type).for_each(keep_statuses_encoded);
     prost_build::Config::new()
         .bytes(["."])
         .skip_debug([".heddle.Token", ".heddle.MasterKey"])

@@ -158,7 +158,7 @@ pub(crate) fn read_fields<'a>(
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn take_varint(bytes: &mut &[u8]) -> Result<u64, Malformed> {
     let (mut value, mut shift) = (0, 0);
     while shift < u64::BITS {

@@ -3,10 +3,14 @@
 use bytes::Bytes;
 use heddle_model::{ContainerStatus, ExitStatus, Refusal};
 use prost::Message;
+use smallvec::SmallVec;
 
 use super::{known, optional, required};
 use crate::direct::{Malformed, Value, Written, read_container_id, read_fields};
 use crate::messages;
+
+const CONTAINERS_OF_NODE: u64 = 3;
+const USUAL_STATUS_BYTES: usize = 64;
 
 pub fn read_status(bytes: &[u8]) -> Result<ContainerStatus, Refusal> {
     let mut status = messages::ContainerStatus::default();
@@ -36,12 +40,28 @@ pub fn read_status(bytes: &[u8]) -> Result<ContainerStatus, Refusal> {
     })
 }
 
-pub(super) fn read_statuses(statuses: &[Bytes]) -> Result<Vec<ContainerStatus>, Refusal> {
-    let mut read = Vec::with_capacity(statuses.len());
-    for status in statuses {
-        read.push(read_status(status)?);
+pub(super) fn read_node_status(bytes: &[u8]) -> Result<(messages::NodeStatus, Vec<ContainerStatus>), Refusal> {
+    let mut encoded = SmallVec::<[&[u8]; 128]>::new();
+    let read = read_fields(bytes, |field, value| {
+        if let (CONTAINERS_OF_NODE, Value::Bytes(status)) = (field, value) {
+            encoded.push(status);
+        }
+        Ok(())
+    });
+    let node = read.and_then(|()| messages::NodeStatus::decode(bytes).map_err(|_| Malformed));
+    let node = node.map_err(|malformed| malformed.refusal("node status"))?;
+    let mut containers = Vec::with_capacity(encoded.len());
+    for status in encoded {
+        containers.push(read_status(status)?);
     }
-    Ok(read)
+    Ok((node, containers))
+}
+
+pub(super) fn encoded_node_status(node: &messages::NodeStatus, containers: &[ContainerStatus]) -> Bytes {
+    let mut out = Written(Vec::with_capacity(USUAL_STATUS_BYTES * (2 + containers.len())));
+    out.fields_of(node);
+    containers.iter().for_each(|status| out.nested(CONTAINERS_OF_NODE, |out| write_status(out, status)));
+    out.0.into()
 }
 
 pub(crate) fn write_status(out: &mut Written, status: &ContainerStatus) {

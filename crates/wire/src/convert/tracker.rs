@@ -7,7 +7,7 @@ use heddle_model::{
     NodeOrders, NodeRegistration, Owner, Refusal, Timestamp,
 };
 
-use super::status::{encoded_status, read_statuses};
+use super::status::{encoded_node_status, read_node_status};
 use super::{all, each, in_range, known, milliseconds, number, optional, partition, present, required};
 use super::{same_variants, signed, strings, texts, unsigned};
 use crate::messages;
@@ -147,14 +147,13 @@ impl From<&Heartbeat> for messages::HeartbeatRequest {
         let status = messages::NodeStatus {
             node_id: Some((&heartbeat.node).into()),
             response_id: Some(heartbeat.response_id),
-            containers: heartbeat.containers.iter().map(encoded_status).collect(),
             health: Some((&heartbeat.health).into()),
             containers_utilization: heartbeat.containers_usage.map(Into::into),
             node_utilization: heartbeat.machine_usage.map(Into::into),
         };
         Self {
             credentials_version: None,
-            status: Some(status),
+            status: Some(encoded_node_status(&status, &heartbeat.containers)),
             container_key: None,
             node_key: None,
             labels: heartbeat.labels.as_deref().map(write_labels),
@@ -167,12 +166,12 @@ impl TryFrom<messages::HeartbeatRequest> for Heartbeat {
     type Error = Refusal;
 
     fn try_from(request: messages::HeartbeatRequest) -> Result<Self, Refusal> {
-        let status = present(request.status, "node status")?;
+        let (status, containers) = read_node_status(&present(request.status, "node status")?)?;
         Ok(Self {
             response_id: status.response_id(),
             node: required(status.node_id, "node id")?,
             health: present(status.health, "node's health")?.into(),
-            containers: read_statuses(&status.containers)?,
+            containers,
             containers_usage: status.containers_utilization.and_then(messages::Utilization::usage),
             machine_usage: status.node_utilization.and_then(messages::Utilization::usage),
             labels: request.labels.map(read_labels),
