@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info};
 
+use crate::lane::Lane;
 use crate::office::{Office, Seat};
 use crate::rpc::AdminPort;
 use crate::succession::Succession;
@@ -45,6 +46,7 @@ pub struct Manager {
     servers: Vec<Server>,
     stop: CancellationToken,
     _web: AbortOnDropHandle<()>,
+    _lane: Lane,
 }
 
 enum Duty {
@@ -84,16 +86,17 @@ impl Manager {
             office.install(Some(workers.term.clone()));
             (office, Duty::Alone(workers))
         };
+        let lane = Lane::start()?;
         let servers = vec![
             serve(listeners.client, &office, |term| term.client.clone())?,
-            serve(listeners.master, &office, |term| term.master.clone())?,
-            serve(listeners.tracker, &office, |term| term.tracker.clone())?,
+            lane.serve(listeners.master, |listener| serve(listener, &office, |term| term.master.clone()))?,
+            lane.serve(listeners.tracker, |listener| serve(listener, &office, |term| term.tracker.clone()))?,
             Server::start(listeners.admin, Arc::new(AdminPort::new(office.clone(), loader)), Limits::default())?,
         ];
         let web = tokio::spawn(crate::web::serve(office, &settings, listeners.web, listeners.proxy, stop.clone()));
         let settings = settings.manager;
         info!(client = %settings.client_address, web = %settings.web_address, "the manager is serving");
-        Ok(Self { settings, duty, servers, stop, _web: AbortOnDropHandle::new(web) })
+        Ok(Self { settings, duty, servers, stop, _web: AbortOnDropHandle::new(web), _lane: lane })
     }
 
     /// As configured, but with the port that each listener really has.

@@ -5,6 +5,7 @@ mod commands;
 mod daemon;
 mod engine;
 mod keys;
+mod lane;
 mod latency;
 mod launcher;
 mod office;

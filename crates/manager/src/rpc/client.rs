@@ -88,7 +88,8 @@ impl Service for ClientPort {
     }
 
     fn call(&self, caller: &Caller, call: Call) -> impl Future<Output = Reply> + Send {
-        self.engine.gate().paced(caller, client::dispatch(self, caller, call))
+        // Boxed, as each wrapper would otherwise copy a future as large as the largest method's.
+        self.engine.gate().paced(caller, Box::pin(client::dispatch(self, caller, call)))
     }
 }
 
