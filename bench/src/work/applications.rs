@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use futures_util::future::try_join_all;
+use anyhow::{Result, anyhow, ensure};
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesUnordered;
 use heddle_compat::Cluster;
 use heddle_compat::simulated::{self, Client, Simulation, eventually};
 use heddle_model::{ApplicationState, Resource};
@@ -24,8 +25,8 @@ pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
     simulated::run(async {
         let simulation = Simulation::new(&cluster);
         // The first half warms up.
-        submit(&simulation, count / 2).await?;
-        let rate = f64::from(count / 2) / submit(&simulation, count / 2).await?.as_secs_f64();
+        submit(&simulation, count / 2)?;
+        let rate = f64::from(count / 2) / submit(&simulation, count / 2)?.as_secs_f64();
 
         let (user, everything) = (simulation.client("bench").await?, ApplicationsRequest::default());
         let listed = client::get_applications(&user.connection, &everything).await?.reports.len();
@@ -62,11 +63,16 @@ pub async fn restart(cluster: &mut Cluster, user: &Client) -> Result<f64> {
     Ok(median_milliseconds(vec![start.elapsed()]))
 }
 
-pub async fn submit(simulation: &Simulation, count: u32) -> Result<Duration> {
+/// The clients and their connections share one thread, so that no reply waits for a second one to wake.
+pub fn submit(simulation: &Simulation, count: u32) -> Result<Duration> {
     let start = Instant::now();
     let submitter =
         async |number| submit_in_turn(simulation.client("bench").await?, queue(number), count / SUBMITTERS).await;
-    try_join_all((0..SUBMITTERS).map(submitter)).await?;
+    let submit_all = || {
+        let all = FuturesUnordered::from_iter((0..SUBMITTERS).map(submitter)).try_collect::<()>();
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(all)
+    };
+    std::thread::scope(|scope| scope.spawn(submit_all).join()).map_err(|_| anyhow!("a client panicked"))??;
     Ok(start.elapsed())
 }
 
