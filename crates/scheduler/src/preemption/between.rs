@@ -119,17 +119,23 @@ impl Scheduler {
     /// A claim beyond a guarantee leaves each donor its own, and a container, so that the donor has no claim in return.
     fn plan_between(&self, key: Key<Demand>, is_guaranteed: bool, round: &mut Round, work: &mut Work) -> Option<Plan> {
         let own_leaf = self.user_and_leaf(self.demands[key].account).1;
+        let can_give = |leaf: Key<Account>, chosen: &[Key<Container>]| {
+            round.donors.get(&leaf).is_some_and(|ideal| {
+                let floor = ideal.max(self.accounts[leaf].quota().guaranteed_share);
+                self.share_of(leaf, self.held_after(leaf, chosen)) > floor + SLACK
+            })
+        };
+        // Or each later claim would look through all the containers of donors that have given enough.
+        round.pool.skip(self, |it| it.role != Role::Borrower && !can_give(self.user_and_leaf(it.account).1, &[]));
         let eligible = |container: &Container, holder: Holder, chosen: &[Key<Container>]| {
             let leaf = self.user_and_leaf(holder.account).1;
             if holder.role == Role::Borrower {
                 return !self.queue_of(leaf).rules.preemption_disabled;
             }
-            round.donors.get(&leaf).filter(|_| leaf != own_leaf).is_some_and(|ideal| {
-                let held = self.held_after(leaf, chosen);
-                let left = self.share_of(leaf, held - container.size);
-                self.share_of(leaf, held) > ideal.max(self.accounts[leaf].quota().guaranteed_share) + SLACK
-                    && (is_guaranteed || (left > 0.0 && left + SLACK >= self.whole_guarantee(leaf)))
-            })
+            leaf != own_leaf && can_give(leaf, chosen) && {
+                let left = self.share_of(leaf, self.held_after(leaf, chosen) - container.size);
+                is_guaranteed || (left > 0.0 && left + SLACK >= self.whole_guarantee(leaf))
+            }
         };
         self.plan(key, false, &mut round.pool, &eligible, work)
     }

@@ -21,6 +21,8 @@ use crate::{Decision, Scheduler};
 
 /// Containers that one round may look at, so that it does not stall other calls.
 const ROUND_WORK: usize = 50_000;
+/// What carrying out one plan counts for.
+const PLAN_WORK: usize = 50;
 /// How soon a round that ran out of work goes on, if it made progress.
 const RESUMPTION: Duration = Duration::from_millis(10);
 

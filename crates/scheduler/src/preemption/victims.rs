@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use heddle_model::{ContainerId, Timestamp};
 
-use super::Work;
+use super::{PLAN_WORK, Work};
 use crate::account::Account;
 use crate::application::{Application, account_in};
 use crate::container::{Container, Fate, Holder, Role};
@@ -52,6 +52,15 @@ pub(super) struct Plan {
     node: Key<Node>,
     victims: Vec<Key<Container>>,
     within_queue: bool,
+}
+
+impl Pool {
+    /// Drops the first containers for good, for as long as they are taken or `is_spent` holds.
+    pub fn skip(&mut self, scheduler: &Scheduler, is_spent: impl Fn(Holder) -> bool) {
+        let holders = self.containers[self.start..].iter().map(|key| scheduler.containers[*key].holder);
+        self.start +=
+            holders.take_while(|holder| holder.is_none_or(|it| it.fate != Fate::Safe || is_spent(it))).count();
+    }
 }
 
 impl Plan {
@@ -115,8 +124,7 @@ impl Scheduler {
         eligible: Eligibility<'_>,
         work: &mut Work,
     ) -> Option<Plan> {
-        let is_safe = |key: &Key<Container>| self.containers[*key].holder.is_some_and(|it| it.fate == Fate::Safe);
-        pool.start += pool.containers[pool.start..].iter().take_while(|key| !is_safe(key)).count();
+        pool.skip(self, |_| false);
         let (demand, candidates) = (&self.demands[key], &pool.containers[pool.start..]);
         let slots = &self.partitions[demand.partition].slots;
         let roomy = self.node_with_room(demand, demand.partition);
@@ -147,6 +155,7 @@ impl Scheduler {
                 {
                     let case = Case { demand: key, node, unclaimed: demand.size, within_queue };
                     if let Some(victims) = self.victims_for(case, first, candidates, eligible, work) {
+                        work.spend(PLAN_WORK);
                         return Some(Plan { demand: key, node, victims, within_queue });
                     }
                 }
