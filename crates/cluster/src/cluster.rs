@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_model::settings::ManagerSettings;
-use heddle_model::{ApplicationId, ExitStatus, FinalStatus, LogAggregationStatus, Refusal, RefusalKind, Timestamp};
+use heddle_model::{
+    ApplicationId, ExitStatus, FinalStatus, LogAggregationStatus, Refusal, RefusalKind, Timers, Timestamp,
+};
 use heddle_scheduler::{Decision, PREFETCHED_CONTAINERS, Scheduler};
 use rustc_hash::FxHashMap;
 
@@ -15,7 +17,7 @@ use crate::credentials::Delegations;
 use crate::node::Nodes;
 use crate::outbox::Outbox;
 use crate::service::Services;
-use crate::timers::{Timer, Timers};
+use crate::timers::Timer;
 use crate::view::Reports;
 
 /// Placements in one step. Enough for any one master's call, and few enough to keep a step near a millisecond.
@@ -45,7 +47,7 @@ pub struct Cluster {
     pub(crate) services: Services,
     /// Built-in masters with unread news. They hear it from `settle`, so that they never run inside another change.
     pub(crate) built_in_news: BTreeSet<ApplicationId>,
-    pub(crate) timers: Timers,
+    pub(crate) timers: Timers<Timer>,
     pub(crate) outbox: Outbox,
     pub(crate) reports: Reports,
     pub(crate) counts: Counts,
@@ -150,7 +152,7 @@ impl Cluster {
         if self.has_backlog || !self.built_in_news.is_empty() {
             return Some(self.now);
         }
-        self.timers.next().into_iter().chain(self.scheduler.next_deadline()).min()
+        self.timers.first_deadline().into_iter().chain(self.scheduler.next_deadline()).min()
     }
 
     pub(crate) fn schedule(&mut self) {

@@ -210,8 +210,8 @@ impl Scheduler {
     }
 
     pub(crate) fn arm_master_check(&mut self) {
-        if !self.activation.awaiting_leaves.is_empty() && self.deadline(Timer::Masters).is_none() {
-            self.set_timer(Timer::Masters, self.now + RECHECK);
+        if !self.activation.awaiting_leaves.is_empty() && self.timers.deadline(&Timer::Masters).is_none() {
+            self.timers.set(Timer::Masters, self.now + RECHECK);
         }
     }
 

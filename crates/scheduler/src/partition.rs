@@ -160,8 +160,8 @@ impl Scheduler {
         let is_slight = size.zip(total, u64::abs_diff).fits(&Vector(total.0.map(|amount| amount / SLIGHT_CHANGE)));
         if !is_slight {
             self.invalidate_quotas(key);
-        } else if !quotas_stale && self.deadline(Timer::Quotas(key)).is_none() {
-            self.set_timer(Timer::Quotas(key), self.now + CATCHING_UP);
+        } else if !quotas_stale && self.timers.deadline(&Timer::Quotas(key)).is_none() {
+            self.timers.set(Timer::Quotas(key), self.now + CATCHING_UP);
         }
     }
 

@@ -110,7 +110,7 @@ impl Scheduler {
     }
 
     pub(crate) fn drop_reservation(&mut self, key: Key<Reservation>) {
-        self.cancel_timer(Timer::Reservation(key));
+        self.timers.cancel(&Timer::Reservation(key));
         let Reservation { demand, node, account, size, purpose, victims, .. } = self.reservations.remove(key);
         let partition = &mut self.partitions[self.nodes[node].partition];
         self.ranked_reservations.set(&mut partition.reservations, key, None);
@@ -167,7 +167,7 @@ impl Scheduler {
         self.reservations[key].gained = self.gained(key);
         let doublings = self.demands[self.reservations[key].demand].lapses.min(DOUBLINGS);
         let patience = self.settings.reservation.patience.saturating_mul(1 << doublings);
-        self.set_timer(Timer::Reservation(key), self.now + patience);
+        self.timers.set(Timer::Reservation(key), self.now + patience);
     }
 
     pub(crate) fn review_reservation(&mut self, key: Key<Reservation>) {
@@ -194,7 +194,7 @@ impl Scheduler {
 
     fn rest(&mut self, key: Key<Demand>) {
         self.demands[key].resting = true;
-        self.set_timer(Timer::Rested(key), self.now + self.settings.reservation.patience);
+        self.timers.set(Timer::Rested(key), self.now + self.settings.reservation.patience);
         self.list_demand(key);
     }
 

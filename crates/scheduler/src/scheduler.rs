@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use heddle_model::queue::SchedulerSettings;
-use heddle_model::{ApplicationId, NodeId, Refusal, Timestamp};
+use heddle_model::{ApplicationId, NodeId, Refusal, Timers, Timestamp};
 use rustc_hash::FxHashMap;
 
 use crate::account::Account;
@@ -41,9 +41,7 @@ pub struct Scheduler {
     pub(crate) next_preempted_slot: usize,
     /// Served first in the next step, so that a busy partition cannot use up every budget.
     next_partition: usize,
-    timers: BTreeSet<(Timestamp, Timer)>,
-    /// When each timer in `timers` is due.
-    due: FxHashMap<Timer, Timestamp>,
+    pub(crate) timers: Timers<Timer>,
     pub(crate) decisions: VecDeque<Decision>,
 
     pub(crate) partitions: Arena<Partition>,
@@ -88,7 +86,7 @@ pub struct Scheduler {
 }
 
 /// Whoever removes a record cancels its timers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
     /// A locality wait or a delayed constraint runs out.
     Wake(Key<Demand>),
@@ -118,8 +116,7 @@ impl Scheduler {
             serial: 0,
             next_preempted_slot: 0,
             next_partition: 0,
-            timers: BTreeSet::new(),
-            due: FxHashMap::default(),
+            timers: Timers::default(),
             decisions: VecDeque::new(),
             partitions: Arena::default(),
             labels: BTreeMap::new(),
@@ -181,9 +178,9 @@ impl Scheduler {
         loop {
             if self.stirred {
                 self.step(&mut budget);
-            } else if self.next_deadline().is_some_and(|deadline| deadline <= now) {
+            } else if let Some((_, timer)) = self.timers.take_due(now) {
                 // Timers fire only at rest, so that nothing lapses or is killed that free room could have served.
-                self.fire_first_timer();
+                self.fire(timer);
                 budget = budget.saturating_sub(1);
             } else {
                 return false;
@@ -206,7 +203,7 @@ impl Scheduler {
 
     /// When `schedule` has work to do even if nothing else happens.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.timers.first().filter(|_| !self.paused).map(|(deadline, _)| *deadline)
+        self.timers.first_deadline().filter(|_| !self.paused)
     }
 
     fn step(&mut self, budget: &mut usize) {
@@ -251,30 +248,7 @@ impl Scheduler {
         self.serial
     }
 
-    /// Sets the timer, in place of any earlier setting.
-    pub(crate) fn set_timer(&mut self, timer: Timer, deadline: Timestamp) {
-        self.cancel_timer(timer);
-        self.due.insert(timer, deadline);
-        self.timers.insert((deadline, timer));
-    }
-
-    pub(crate) fn cancel_timer(&mut self, timer: Timer) {
-        if let Some(deadline) = self.due.remove(&timer) {
-            self.timers.remove(&(deadline, timer));
-        }
-    }
-
-    pub(crate) fn deadline(&self, timer: Timer) -> Option<Timestamp> {
-        self.due.get(&timer).copied()
-    }
-
-    pub(crate) fn timers(&self) -> impl Iterator<Item = Timer> {
-        self.timers.iter().map(|(_, timer)| *timer)
-    }
-
-    fn fire_first_timer(&mut self) {
-        let Some((_, timer)) = self.timers.pop_first() else { return };
-        self.due.remove(&timer);
+    fn fire(&mut self, timer: Timer) {
         match timer {
             Timer::Wake(demand) => self.wake(demand),
             Timer::Rested(demand) => self.end_rest(demand),

@@ -55,8 +55,8 @@ impl Scheduler {
 
     pub(super) fn start_gang_clock(&mut self, key: Key<Application>) {
         if let Application { forming: Some(_), gang: Some(gang), .. } = &self.applications[key] {
-            if self.deadline(Timer::GangTimeout(key)).is_none() {
-                self.set_timer(Timer::GangTimeout(key), self.now + gang.timeout);
+            if self.timers.deadline(&Timer::GangTimeout(key)).is_none() {
+                self.timers.set(Timer::GangTimeout(key), self.now + gang.timeout);
             }
             self.wake_gang(key);
         }
@@ -65,7 +65,7 @@ impl Scheduler {
     pub(crate) fn end_gang(&mut self, key: Key<Application>) {
         if self.applications[key].forming.is_some() {
             self.wake_gang(key);
-            self.cancel_timer(Timer::GangTimeout(key));
+            self.timers.cancel(&Timer::GangTimeout(key));
             self.applications[key].forming = None;
             self.list_demands_of(key);
         }
@@ -128,7 +128,7 @@ impl Scheduler {
 
     pub(crate) fn wake_gang(&mut self, key: Key<Application>) {
         self.gangs.asleep.remove(&key);
-        self.cancel_timer(Timer::GangRetry(key));
+        self.timers.cancel(&Timer::GangRetry(key));
         self.set_gang_asleep(key, false);
     }
 
@@ -136,7 +136,7 @@ impl Scheduler {
         if std::mem::take(&mut self.gangs.changed) {
             while let Some(key) = self.gangs.asleep.pop_first() {
                 match self.applications[key].forming.as_ref().map(|forming| forming.next_try) {
-                    Some(next_try) if next_try > self.now => self.set_timer(Timer::GangRetry(key), next_try),
+                    Some(next_try) if next_try > self.now => self.timers.set(Timer::GangRetry(key), next_try),
                     _ => self.wake_gang(key),
                 }
             }

@@ -207,7 +207,7 @@ impl Scheduler {
         self.forget_rows(key);
         let demand = self.demands.remove(key);
         if demand.resting {
-            self.cancel_timer(Timer::Rested(key));
+            self.timers.cancel(&Timer::Rested(key));
         }
         self.applications[demand.application].demands.remove(&demand.name);
         if demand.is_master() {

@@ -57,7 +57,7 @@ impl Scheduler {
     /// Its rows are already watched.
     pub(super) fn sleep_until(&mut self, key: Key<Demand>, end: Timestamp) {
         self.demands[key].asleep[0] = true;
-        self.set_timer(Timer::Wake(key), end);
+        self.timers.set(Timer::Wake(key), end);
         self.list_demand(key);
     }
 
@@ -77,7 +77,7 @@ impl Scheduler {
             sleepers.by_subject.extend(condition.subjects().into_iter().map(|subject| (subject, key)));
             if let Some(wait) = condition.next_relaxation(self.now.since(demand.since)) {
                 let end = demand.since + wait;
-                self.set_timer(Timer::Wake(key), end);
+                self.timers.set(Timer::Wake(key), end);
             }
         }
         self.list_demand(key);
@@ -104,7 +104,7 @@ impl Scheduler {
         for subject in demand.condition.iter().flat_map(|condition| condition.subjects()) {
             sleepers.by_subject.remove(&(subject, key));
         }
-        self.cancel_timer(Timer::Wake(key));
+        self.timers.cancel(&Timer::Wake(key));
     }
 
     pub(crate) fn wake_for_grown_nodes(&mut self) {

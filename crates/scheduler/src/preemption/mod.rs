@@ -46,9 +46,9 @@ impl Scheduler {
         if settings.enabled
             && !settings.observe_only
             && self.demands.len() > 0
-            && self.deadline(Timer::Preemption).is_none()
+            && self.timers.deadline(&Timer::Preemption).is_none()
         {
-            self.set_timer(Timer::Preemption, self.now + settings.interval);
+            self.timers.set(Timer::Preemption, self.now + settings.interval);
         }
     }
 
@@ -69,7 +69,7 @@ impl Scheduler {
         if !work.remains() {
             let made_progress = self.preempting_reservations().count() > reservations_before;
             let pause = if made_progress { RESUMPTION } else { self.settings.preemption.interval };
-            self.set_timer(Timer::Preemption, self.now + pause);
+            self.timers.set(Timer::Preemption, self.now + pause);
         }
     }
 
@@ -119,7 +119,7 @@ impl Scheduler {
                 victims.iter().for_each(|victim| self.set_fate(*victim, Fate::Warned(heir)));
                 self.reservations[heir].victims.extend(victims);
                 self.reservations[heir].purpose = Purpose::Preempting { kill_at, within_queue };
-                self.set_timer(Timer::Reservation(heir), kill_at);
+                self.timers.set(Timer::Reservation(heir), kill_at);
                 self.spare_needless_victims(heir);
             }
             _ => victims.into_iter().for_each(|victim| self.spare(victim)),

@@ -280,7 +280,7 @@ impl Scheduler {
         }
         match victims.is_empty() {
             true => self.await_progress(key),
-            false => self.set_timer(Timer::Reservation(key), kill_at),
+            false => self.timers.set(Timer::Reservation(key), kill_at),
         }
         self.reservations[key].victims = victims;
 

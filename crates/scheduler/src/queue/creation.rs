@@ -157,7 +157,7 @@ impl Scheduler {
         if arrived {
             let serial = self.next_serial();
             self.for_each_queue_above(key, |queue| queue.occupied = Some(serial));
-            self.cancel_timer(Timer::QueueExpiry(key));
+            self.timers.cancel(&Timer::QueueExpiry(key));
         } else {
             self.emptied_queues.insert(key);
             self.stirred = true;
@@ -169,8 +169,8 @@ impl Scheduler {
 
     pub(crate) fn start_queue_expiries(&mut self) {
         while let Some(key) = self.emptied_queues.pop_first() {
-            if self.is_unused(key) && self.deadline(Timer::QueueExpiry(key)).is_none() {
-                self.set_timer(Timer::QueueExpiry(key), self.now + self.settings.queue_expiry);
+            if self.is_unused(key) && self.timers.deadline(&Timer::QueueExpiry(key)).is_none() {
+                self.timers.set(Timer::QueueExpiry(key), self.now + self.settings.queue_expiry);
             }
         }
     }
@@ -183,7 +183,8 @@ impl Scheduler {
 
     /// Removes the queue, and then its parents, as far as they are auto-created, empty and not waiting to expire.
     pub(crate) fn remove_unused_queues(&mut self, key: Key<Queue>) {
-        let is_expiring = self.emptied_queues.contains(&key) || self.deadline(Timer::QueueExpiry(key)).is_some();
+        let is_expiring =
+            self.emptied_queues.contains(&key) || self.timers.deadline(&Timer::QueueExpiry(key)).is_some();
         if self.is_unused(key) && !is_expiring {
             let parent = self.queues[key].parent;
             self.remove_queue(key);

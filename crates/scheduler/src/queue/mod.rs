@@ -157,7 +157,7 @@ impl Scheduler {
         let queue = &mut self.queues[key];
         (queue.rules, queue.is_leaf, queue.is_auto_created) = (rules, is_leaf, false);
         queue.creation = settings.auto_creation.clone();
-        self.cancel_timer(Timer::QueueExpiry(key));
+        self.timers.cancel(&Timer::QueueExpiry(key));
         let mut children: Vec<_> = settings.children.iter().map(|it| self.configure_queue(Some(key), it)).collect();
         children.extend(self.queues[key].children.iter().filter(|child| self.queues[**child].is_auto_created));
         self.queues[key].children = children;
@@ -229,7 +229,7 @@ impl Scheduler {
         for account in self.queues[key].accounts.clone() {
             self.close_account(account);
         }
-        self.cancel_timer(Timer::QueueExpiry(key));
+        self.timers.cancel(&Timer::QueueExpiry(key));
         self.emptied_queues.remove(&key);
         let Queue { path, name, parent, .. } = self.queues.remove(key);
         if let Some(parent) = parent {

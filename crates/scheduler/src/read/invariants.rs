@@ -152,7 +152,7 @@ impl Scheduler {
                 partition.slots.len() == nodes().count() && partition.draining == draining.count() as u64,
                 partition.label
             );
-            let catches_up = partition.quotas_stale || self.deadline(Timer::Quotas(key)).is_some();
+            let catches_up = partition.quotas_stale || self.timers.deadline(&Timer::Quotas(key)).is_some();
             ensure!(partition.total == partition.size || catches_up, partition.label);
             ensure!(partition.room.is_sound() && partition.potential.is_sound(), partition.label);
         }
@@ -201,8 +201,9 @@ impl Scheduler {
             ensure!(demand.count.undelivered as usize == undelivered.count(), name);
             ensure!(demand.reservations.len() <= demand.count.outstanding() as usize, name);
             ensure!(self.ranked_demands.each_ref().map(|it| it.listing(key)) == self.demand_listings(demand), name);
-            ensure!(demand.resting == self.deadline(Timer::Rested(key)).is_some(), name);
-            let is_waiting = self.sleepers.restricted.contains(&key) || self.deadline(Timer::Wake(key)).is_some();
+            ensure!(demand.resting == self.timers.deadline(&Timer::Rested(key)).is_some(), name);
+            let is_waiting =
+                self.sleepers.restricted.contains(&key) || self.timers.deadline(&Timer::Wake(key)).is_some();
             ensure!(demand.asleep[0] == is_waiting || demand.asleep == [false, true], name);
             for level in demand.locality.iter().flat_map(|locality| &locality.levels) {
                 let open = level.rows.iter().filter(|(_, row)| row.is_open()).map(|(place, _)| place);
@@ -236,7 +237,7 @@ impl Scheduler {
                 node.id
             );
             ensure!(node.is_open() && !self.is_blacklisted(demand, node), node.id);
-            ensure!(self.deadline(Timer::Reservation(key)).is_some(), node.id);
+            ensure!(self.timers.deadline(&Timer::Reservation(key)).is_some(), node.id);
             ensure!(
                 reservation.purpose != Purpose::Ordinary
                     || (node.reservations.len() == 1 && reservation.victims.is_empty()),
@@ -272,7 +273,7 @@ impl Scheduler {
             ensure!((stage == Stage::Awaiting) == self.activation.ranked.listing(key).is_some(), id);
             ensure!(application.running || matches!(stage, Stage::Idle | Stage::HeldBack), id);
             ensure!(application.rows == levels.map(|level| level.rows.len()).sum::<usize>(), id);
-            let retries = self.gangs.asleep.contains(&key) || self.deadline(Timer::GangRetry(key)).is_some();
+            let retries = self.gangs.asleep.contains(&key) || self.timers.deadline(&Timer::GangRetry(key)).is_some();
             ensure!(application.gang_is_asleep() == retries, id);
             for queue in self.queues_above(application.queue) {
                 let [all, running, active] = counts.entry(&queue.path).or_default();
@@ -308,7 +309,7 @@ impl Scheduler {
     }
 
     fn check_timers(&self) -> Audit {
-        for timer in self.timers() {
+        for timer in self.timers.all().copied() {
             let has_subject = match timer {
                 Timer::Wake(key) | Timer::Rested(key) => self.demands.contains(key),
                 Timer::Reservation(key) => self.reservations.contains(key),

@@ -136,7 +136,8 @@ impl Scheduler {
     fn gang_cause(&self, key: Key<Demand>, now: Timestamp) -> Option<Cause> {
         let application = self.demands[key].application;
         let forming = self.applications[application].forming.as_ref().filter(|_| self.joins_gang(key))?;
-        let timeout_in_ms = self.deadline(Timer::GangTimeout(application)).map(|deadline| milliseconds(now, deadline));
+        let timeout_in_ms =
+            self.timers.deadline(&Timer::GangTimeout(application)).map(|deadline| milliseconds(now, deadline));
         let (size, asked) =
             (forming.size, self.gang_members_asked(application).take(forming.size as usize).count() as u32);
         if asked < size {
@@ -207,7 +208,9 @@ impl Scheduler {
     fn restriction_cause(&self, key: Key<Demand>, now: Timestamp) -> Option<Cause> {
         let demand = Some(&self.demands[key]).filter(|demand| demand.asleep[0])?;
         if !self.sleepers.restricted.contains(&key) {
-            return Some(Cause::LocalityWait { remaining_ms: milliseconds(now, self.deadline(Timer::Wake(key))?) });
+            return Some(Cause::LocalityWait {
+                remaining_ms: milliseconds(now, self.timers.deadline(&Timer::Wake(key))?),
+            });
         }
         let (application, partition) = (&self.applications[demand.application], &self.partitions[demand.partition]);
         let blacklist = if demand.is_master() { &application.master_blacklist } else { &application.blacklist };
