@@ -23,7 +23,7 @@ fn restart_with(plan: &Plan, count: u32) -> Result<Figure> {
     let mut cluster = plan.clone().start()?;
     let time = simulated::run(async {
         let simulation = Simulation::new(&cluster);
-        submit(&simulation, count).await?;
+        submit(&simulation, count)?;
         restart(&mut cluster, &simulation.client("bench").await?).await
     })?;
     let work = format!("A restart with {} stored applications, until it serves them", grouped(count.into()));
@@ -32,7 +32,7 @@ fn restart_with(plan: &Plan, count: u32) -> Result<Figure> {
 
 fn hand_over_with(plan: &Plan, count: u32) -> Result<Figure> {
     let cluster = plan.clone().with_standby(1).start()?;
-    simulated::run(submit(&Simulation::new(&cluster), count))?;
+    submit(&Simulation::new(&cluster), count)?;
     let hand_over = |_| {
         let start = Instant::now();
         cluster.heddle()?.arg("failover").succeed().map(|_| start.elapsed())

@@ -3,8 +3,8 @@
 //! A built-in master hears of a container's end only when its processes are gone or its node is lost, whoever ended it.
 
 use heddle_model::{
-    ApplicationId, ApplicationState, Ask, AttemptState, Caller, ContainerId, ContainerStatus, ExitStatus, FinalStatus,
-    Grant, Refusal, SchedulingRequest, Submission,
+    ApplicationId, ApplicationState, Ask, AttemptState, ContainerId, ContainerStatus, ExitStatus, FinalStatus, Grant,
+    Refusal, SchedulingRequest,
 };
 
 use crate::Cluster;
@@ -20,16 +20,6 @@ pub(crate) struct News {
 }
 
 impl Cluster {
-    /// The submission's master is `Master::BuiltIn`. `is_permanent` says that its containers do not end by themselves.
-    pub(crate) fn submit_built_in(
-        &mut self,
-        caller: &Caller,
-        submission: Submission,
-        is_permanent: bool,
-    ) -> Result<(), Refusal> {
-        self.admit(caller, submission, is_permanent)
-    }
-
     /// Counts are absolute: what is wanted beyond the grants that the master has heard of.
     pub(crate) fn set_asks(
         &mut self,

@@ -35,6 +35,13 @@ fn next_response_id(id: i32) -> i32 {
     id.wrapping_add(1) & i32::MAX
 }
 
+/// For walking a hash map, whose own order must decide nothing.
+fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut items = Vec::from_iter(items);
+    items.sort_unstable();
+    items
+}
+
 /// Empties a list that is filled at each call. It keeps its room, unless that was made for a far larger call.
 fn recycle<T>(list: &mut Vec<T>) {
     let is_oversized = list.capacity() > 4 * list.len() + 4;

@@ -99,8 +99,7 @@ impl Cluster {
         if self.now.since(self.reports.applications_rebuilt_at) < OLDEST_REPORT {
             return self.begin_outline_view();
         }
-        let mut applications = Vec::from_iter(self.applications.keys().copied());
-        applications.sort_unstable();
+        let applications = crate::sorted(self.applications.keys().copied());
         Refresh { applications, all_applications: Some(self.now), ..Refresh::default() }
     }
 

@@ -30,6 +30,7 @@ mod scheduler;
 mod vector;
 
 pub use interface::*;
+pub use partition::check_label_name;
 pub use prefetch::{PREFETCHED_CONTAINERS, prefetch, prefetch_after};
 pub use queue::validate;
 pub use scheduler::Scheduler;

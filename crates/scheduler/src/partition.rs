@@ -64,17 +64,24 @@ impl Partition {
     }
 }
 
+/// Whether [`Scheduler::add_label`] would take the name.
+pub fn check_label_name(name: &str) -> Result<(), Refusal> {
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.len() <= MAXIMUM_NAME_BYTES
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    is_plain.then_some(()).ok_or_else(|| {
+        RefusalKind::InvalidLabel.because(format!(
+            "{name:?} is not a label: one has up to {MAXIMUM_NAME_BYTES} letters, digits, - and _, and starts with a \
+             letter or digit"
+        ))
+    })
+}
+
 impl Scheduler {
     /// Declares a label. Asks without a label may borrow the idle room of a partition that is not exclusive.
     pub fn add_label(&mut self, label: &str, exclusive: bool) -> Result<(), Refusal> {
         let refuse = |problem: String| Err(RefusalKind::InvalidLabel.because(format!("label {label:?} {problem}")));
-        let well_formed = label.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        if !well_formed || label.len() > MAXIMUM_NAME_BYTES {
-            return refuse(format!(
-                "must be 1 to {MAXIMUM_NAME_BYTES} letters, digits, - and _, and not start with - or _"
-            ));
-        }
+        check_label_name(label)?;
         match self.labels.get(label) {
             Some(known) if self.partitions[*known].exclusive == exclusive => return Ok(()),
             Some(_) => return refuse("exists, and its exclusivity cannot change: remove it first".to_owned()),

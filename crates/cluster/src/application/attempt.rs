@@ -317,8 +317,6 @@ impl Cluster {
             return self.record(id).and_then(|record| Some(record.outcome.as_ref()?.nodes.clone())).unwrap_or_default();
         };
         let nodes = application.visits.nodes().into_iter().map(|key| &self.nodes[key]);
-        let mut nodes: Vec<_> = nodes.map(|node| (node.id.clone(), node.http_port)).collect();
-        nodes.sort_unstable();
-        nodes
+        crate::sorted(nodes.map(|node| (node.id.clone(), node.http_port)))
     }
 }

@@ -109,9 +109,7 @@ impl Application {
 
     /// In order, and copied, so that the containers may change while it is walked.
     pub(crate) fn container_ids(&self) -> Vec<ContainerId> {
-        let mut ids = Vec::from_iter(self.containers.keys().copied());
-        ids.sort_unstable();
-        ids
+        crate::sorted(self.containers.keys().copied())
     }
 
     pub(crate) fn visit(&mut self, key: NodeKey, node: &mut Node) {

@@ -154,9 +154,7 @@ impl Cluster {
     /// Their submitters are told that they failed, so they must not run.
     pub(crate) fn fail_unstored_applications(&mut self, cause: &str) {
         let unstored = self.applications.values().filter(|application| application.shown.is_none());
-        let mut ids: Vec<_> = unstored.map(|application| application.record.id).collect();
-        ids.sort_unstable();
-        for id in ids {
+        for id in crate::sorted(unstored.map(|application| application.record.id)) {
             self.abort(id, FinalStatus::Failed, format!("The manager could not store the application: {cause}"));
         }
     }

@@ -11,8 +11,6 @@ use super::membership::no_such_node;
 use crate::record::{LABELS_KEY, node_label_key};
 use crate::{Cluster, Record};
 
-const LONGEST_LABEL_BYTES: usize = 255;
-
 impl Cluster {
     /// Each label with whether it is exclusive.
     pub fn labels(&self) -> &BTreeMap<Arc<str>, bool> {
@@ -31,7 +29,7 @@ impl Cluster {
         self.require_labels()?;
         let mut all = self.nodes.labels.clone();
         for (name, exclusive) in labels {
-            check_name(name)?;
+            heddle_scheduler::check_label_name(name).map_err(|refusal| invalid(refusal.message))?;
             if all.insert(name.as_str().into(), *exclusive).is_some_and(|was| was != *exclusive) {
                 return Err(invalid(format!("label {name} exists, and whether it is exclusive cannot change")));
             }
@@ -170,18 +168,6 @@ impl Cluster {
         let refusal = || invalid("node labels are off; set yarn.node-labels.enabled".to_owned());
         self.settings.labels_enabled.then_some(()).ok_or_else(refusal)
     }
-}
-
-fn check_name(name: &str) -> Result<(), Refusal> {
-    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && name.len() <= LONGEST_LABEL_BYTES
-        && name.chars().all(|character| character.is_ascii_alphanumeric() || matches!(character, '-' | '_'));
-    is_plain.then_some(()).ok_or_else(|| {
-        invalid(format!(
-            "{name:?} is not a label: one has up to {LONGEST_LABEL_BYTES} letters, digits, - and _, and starts with a \
-             letter or digit"
-        ))
-    })
 }
 
 fn invalid(message: String) -> Refusal {

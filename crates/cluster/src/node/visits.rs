@@ -51,9 +51,10 @@ impl Visits {
 
     /// In order.
     pub(crate) fn nodes(&self) -> Vec<NodeKey> {
-        let mut runs = Vec::from_iter(self.0.keys());
-        runs.sort_unstable();
-        let keys = runs.into_iter().flat_map(|run| run * u64::BITS..(run + 1) * u64::BITS).map(NodeKey);
+        let keys = crate::sorted(self.0.keys())
+            .into_iter()
+            .flat_map(|run| run * u64::BITS..(run + 1) * u64::BITS)
+            .map(NodeKey);
         keys.filter(|key| self.has(*key, Mark::Visited)).collect()
     }
 }

@@ -96,7 +96,7 @@ impl<'a> Core<'a> {
     }
 
     pub fn submit(&mut self, owner: &Caller, submission: Submission, is_permanent: bool) -> Result<(), Refusal> {
-        self.cluster.submit_built_in(owner, submission, is_permanent)
+        self.cluster.admit(owner, submission, is_permanent)
     }
 
     pub fn is_live(&self, application: ApplicationId) -> bool {

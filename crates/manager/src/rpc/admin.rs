@@ -5,7 +5,7 @@ use std::sync::Arc;
 use heddle_cluster::Cluster;
 use heddle_gate::{Port, audit};
 use heddle_model::settings::{GuardedProtocol, Loader, Settings};
-use heddle_model::{Caller, NodeId, Refusal, RefusalKind};
+use heddle_model::{Caller, Refusal, RefusalKind};
 use heddle_wire::convert::NodeLabel;
 use heddle_wire::messages::{self, Empty};
 use heddle_wire::protocol::admin::{self, Handler};
@@ -206,8 +206,7 @@ impl Handler for AdminPort {
         request: messages::ReplaceLabelsRequest,
     ) -> Result<Empty, Refusal> {
         let nodes_must_exist = request.fail_on_unknown_nodes();
-        let changes: Vec<(NodeId, Option<String>)> = request.try_into()?;
-        let changes = changes.into_iter().map(|(node, label)| (node, Vec::from_iter(label))).collect();
+        let changes = request.try_into()?;
         self.change(caller, "label nodes", |cluster| cluster.replace_labels(changes, nodes_must_exist)).await
     }
 }

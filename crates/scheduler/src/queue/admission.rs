@@ -1,7 +1,7 @@
 //! Whether a queue takes an application: its state, its ACLs and its limits on numbers.
 
 use heddle_model::queue::{AutoCreation, KEY_PREFIX, queue_key};
-use heddle_model::{ApplicationId, Caller, Refusal, RefusalKind};
+use heddle_model::{Caller, Refusal, RefusalKind};
 
 use super::{Queue, ROOT};
 use crate::application::Application;
@@ -15,13 +15,8 @@ fn denied<T>(message: String) -> Result<T, Refusal> {
 }
 
 impl Scheduler {
-    /// Whether `acl_administer_queue` of the application's queue, or of one above, names the caller. True for all where
-    /// ACLs are off.
-    pub fn may_administer(&self, id: ApplicationId, caller: &Caller) -> bool {
-        self.application_keys.get(&id).is_some_and(|key| self.administers(self.applications[*key].queue, caller))
-    }
-
-    /// The same, for a queue's path. One that has gone since is judged by the nearest queue above it.
+    /// Whether `acl_administer_queue` of the queue, or of one above, names the caller. True for all where ACLs are off.
+    /// A queue that has gone since is judged by the nearest one above it.
     pub fn may_administer_queue(&self, path: &str, caller: &Caller) -> bool {
         let mut paths = std::iter::successors(Some(path), |path| Some(path.rsplit_once('.')?.0));
         self.administers(paths.find_map(|path| self.queue_paths.get(path).copied()).unwrap_or(ROOT), caller)

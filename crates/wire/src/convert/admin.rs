@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use heddle_model::{Decommission, NodeId, Refusal, Resource};
 
-use super::{in_range, invalid, present, required};
+use super::{in_range, present, required};
 use crate::messages::{self, DecommissionKind};
 
 impl TryFrom<messages::RefreshNodesRequest> for Decommission {
@@ -53,18 +53,12 @@ impl TryFrom<messages::AddLabelsRequest> for Vec<NodeLabel> {
     }
 }
 
-/// Each node and its new label, if it is to have one. Port 0 stands for every node of the host.
-impl TryFrom<messages::ReplaceLabelsRequest> for Vec<(NodeId, Option<String>)> {
+/// Each node and the labels that it is given. Port 0 stands for every node of the host.
+impl TryFrom<messages::ReplaceLabelsRequest> for Vec<(NodeId, Vec<String>)> {
     type Error = Refusal;
 
     fn try_from(request: messages::ReplaceLabelsRequest) -> Result<Self, Refusal> {
-        let read = |mut entry: messages::LabelsOfNode| {
-            let node: NodeId = required(entry.node_id, "node id")?;
-            match entry.labels.len() {
-                0 | 1 => Ok((node, entry.labels.pop().filter(|label| !label.is_empty()))),
-                count => Err(invalid(format!("{count} labels were given for {node}, and a node has at most one"))),
-            }
-        };
+        let read = |entry: messages::LabelsOfNode| Ok((required(entry.node_id, "node id")?, entry.labels));
         request.nodes.into_iter().map(read).collect()
     }
 }

@@ -10,7 +10,6 @@ use super::basics::write_acls;
 use super::launch::failure_window;
 use super::{all, each, milliseconds, optional, present, required, signed, unsigned};
 use crate::messages::{self, TimeoutKind};
-use crate::token::Credentials;
 
 /// What clients send when their user named no queue, so placement rules treat it as no choice.
 const UNCHOSEN_QUEUE: &str = "default";
@@ -66,8 +65,6 @@ impl TryFrom<messages::SubmitRequest> for Submission {
         } else {
             let launch = present(launch, "master's launch context")?;
             let launch = LaunchSpec { keeps_tokens: !context.cancel_tokens(), ..launch };
-            // Refused now, while the submitter is listening, rather than when the master is launched.
-            Credentials::read(&launch.credentials)?;
             let asks = master_asks(std::mem::take(&mut context.master_requests), context.resource.take())?;
             Master::Launched(Arc::new(MasterSpec { asks, launch }))
         };

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
-use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
@@ -136,10 +135,6 @@ impl Connection {
 
     pub fn is_closed(&self) -> bool {
         self.shared.state().failure.is_some()
-    }
-
-    pub fn peer_address(&self) -> io::Result<SocketAddr> {
-        self.shared.writer.peer_addr()
     }
 
     pub async fn call<R: Message + Default>(
