@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use heddle_model::Counters;
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Cluster;
 
@@ -39,12 +39,12 @@ impl Cluster {
 
     /// By path, each queue's children included. A queue that has had no application is left out.
     pub fn queue_counters(&self) -> BTreeMap<String, Counters> {
-        let mut sums = BTreeMap::<_, Counters>::new();
+        let mut sums = FxHashMap::<_, Counters>::default();
         for (leaf, counters) in &self.counts.by_leaf {
             for path in std::iter::successors(Some(leaf.as_str()), |path| Some(path.rsplit_once('.')?.0)) {
-                *sums.entry(path.to_owned()).or_default() += *counters;
+                *sums.entry(path).or_default() += *counters;
             }
         }
-        sums
+        sums.into_iter().map(|(path, counters)| (path.to_owned(), counters)).collect()
     }
 }

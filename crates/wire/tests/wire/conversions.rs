@@ -166,8 +166,9 @@ fn named_resources_count_once_and_in_base_units() {
 fn what_a_stock_node_has_not_measured_is_absent() {
     let mut request = messages::HeartbeatRequest::from(&heartbeat());
     let stock = |physical_memory| messages::Utilization { physical_memory, cpu: Some(-1.0), ..Default::default() };
-    let status = request.status.as_mut().unwrap();
+    let mut status = messages::NodeStatus::decode(request.status.unwrap()).unwrap();
     (status.containers_utilization, status.node_utilization) = (Some(stock(Some(-1))), Some(stock(Some(7))));
+    request.status = Some(status.encode_to_vec().into());
     let read = Heartbeat::try_from(request).unwrap();
     assert_eq!((read.containers_usage, read.machine_usage), (None, Some(Usage { memory_mb: 7, ..Usage::default() })));
 }
