@@ -151,3 +151,16 @@ fn only_those_with_the_right_see_into_an_application_or_kill_it() -> Result<()> 
         Ok(())
     })
 }
+
+#[test]
+fn a_submission_with_damaged_credentials_is_refused_at_once() -> Result<()> {
+    let cluster = Plan::new(Product::Heddle).nodes(0).start()?;
+    simulated::run(async {
+        let launch = LaunchSpec { credentials: heddle_model::Secret("junk".into()), ..shell("true") };
+        let spec = heddle_model::MasterSpec { asks: vec![Ask::anywhere(0, SIZE, 1)], launch };
+        let client = Simulation::new(&cluster).client("ada").await?;
+        let refusal = client.submit(Master::Launched(spec.into()), |_| {}).await.unwrap_err().to_string();
+        assert!(refusal.contains("credentials cannot be read"), "{refusal}");
+        Ok(())
+    })
+}

@@ -34,6 +34,31 @@ fn each_change_of_state_is_one_event_once_it_is_stored() {
 }
 
 #[test]
+fn an_event_does_not_keep_the_bulk_of_its_application() {
+    let mut rig = Rig::new(1);
+    let id = rig.managed(|_| {}).id.application();
+    let before = rig.cluster.last_event();
+    rig.step(|cluster| cluster.kill(id, "a long story".to_owned())).unwrap();
+    let Subject::Application(record) = rig.cluster.events_after(before, 1).1.remove(0).subject else { panic!() };
+    let (kept, whole) = (record.outcome.clone().unwrap(), rig.report(id).record.outcome.clone().unwrap());
+    assert_eq!((&*kept.diagnostics, kept.nodes.len(), kept.state), ("", 0, ApplicationState::Killed));
+    assert_eq!((&*whole.diagnostics, whole.nodes.len()), ("a long story", 1));
+}
+
+#[test]
+fn an_application_knows_its_nodes_among_many_and_forgets_one_that_leaves() {
+    let mut rig = Rig::new(130);
+    let attempt = rig.unmanaged(|_| {});
+    let reply = rig.allocate(attempt, asking(gigabytes(1), 260));
+    assert_eq!((reply.granted.len(), reply.new_nodes.len()), (260, 130));
+    rig.step(|cluster| cluster.unregister_node(&node(64)));
+    rig.register(&node(130));
+    let nodes: Vec<_> = rig.cluster.application_nodes(attempt.application).into_iter().map(|(id, _)| id).collect();
+    assert!(nodes.len() == 129 && !nodes.contains(&node(64)) && !nodes.contains(&node(130)), "{nodes:?}");
+    assert_eq!(rig.allocate(attempt, asking(gigabytes(1), 1)).new_nodes, [node(130)]);
+}
+
+#[test]
 fn a_reader_that_falls_far_behind_learns_what_it_has_missed() {
     let mut rig = Rig::new(1);
     let start = rig.cluster.last_event();

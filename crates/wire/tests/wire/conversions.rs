@@ -176,12 +176,11 @@ fn what_a_stock_node_has_not_measured_is_absent() {
 #[test]
 fn bad_submissions_are_refused_by_name() {
     type Damage = fn(&mut messages::SubmissionContext);
-    let cases: [(Damage, &str); 6] = [
+    let cases: [(Damage, &str); 5] = [
         (|context| context.application_id = None, "application id is missing"),
         (|context| context.master_launch = None, "launch context is missing"),
         (|context| (context.resource, context.master_requests) = (None, Vec::new()), "master's size is missing"),
         (|context| context.master_requests.truncate(1), "resource name *"),
-        (|context| context.master_launch.as_mut().unwrap().credentials = Some("junk".into()), "credentials"),
         (
             |context| {
                 context.master_launch.as_mut().unwrap().local_resources[0].resource.as_mut().unwrap().kind = Some(9)
