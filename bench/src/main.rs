@@ -24,6 +24,9 @@ use crate::work::Work;
 struct Options {
     /// What to measure
     work: Vec<Work>,
+    /// Measure everything, also what otherwise runs only when named
+    #[arg(long, conflicts_with = "work")]
+    all: bool,
     /// Run briefly and on small clusters, to check that everything works. The figures mean little
     #[arg(long)]
     short: bool,
@@ -52,7 +55,8 @@ fn main() -> Result<()> {
 
 fn measure(options: &Options, table: &mut Table) -> Result<()> {
     let start = Instant::now();
-    let usual: Vec<_> = Work::value_variants().iter().copied().filter(|work| work.runs_by_default()).collect();
+    let usual: Vec<_> =
+        Work::value_variants().iter().copied().filter(|work| options.all || work.runs_by_default()).collect();
     for work in if options.work.is_empty() { &usual } else { &options.work } {
         for setup in work.setups(options.short) {
             let side = if setup.product == Product::Stock { Side::Stock } else { Side::Heddle };
