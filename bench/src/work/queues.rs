@@ -24,7 +24,9 @@ type Times = Vec<(&'static str, f64)>;
 /// Each figure is that of the slower of the two trees.
 pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
-    for &count in setup.size(&[500, 5000][..], &[20]) {
+    // Stock takes minutes over the larger size.
+    let counts: &[usize] = if setup.product == Product::Stock { &[500] } else { &[500, 5000] };
+    for &count in setup.size(counts, &[20]) {
         let (flat, deep) = (measure_tree(setup, count, count)?, measure_tree(setup, count, CHILDREN_IN_A_DEEP_TREE)?);
         figures.extend(flat.into_iter().zip(deep).map(|((work, flat), (_, deep))| {
             Figure::new(format!("{} queues: {work}", grouped(count as u64)), flat.max(deep), Unit::Milliseconds)
