@@ -37,8 +37,9 @@ fn measure_at(setup: Setup, count: u32) -> Result<Vec<Figure>> {
         plan.scheduler("maximum-applications", 1_000_000).scheduler("user.idle.max-parallel-apps", 1).start()?;
     simulated::run(async {
         let simulation = Simulation::new(&cluster);
-        let id = submit_waiting(&simulation, count, QUEUES).await?;
+        // Nodes come first, as stock goes through the waiting applications for each that joins.
         let _nodes = Load { nodes: count, ..Load::HUGE }.start_nodes(&simulation).await?;
+        let id = submit_waiting(&simulation, count, QUEUES).await?;
         let mut figures = Vec::new();
         for (own, stock) in COMMANDS {
             let Some(words) = (if setup.product == Product::Stock { stock } else { Some(own) }) else { continue };
@@ -51,6 +52,7 @@ fn measure_at(setup: Setup, count: u32) -> Result<Vec<Figure>> {
             let time = typical_milliseconds(if own.starts_with("kill") { 1 } else { setup.size(4, 1) }, run).await?;
             let beside = stock.map(|words| format!(", or `yarn {words}`")).unwrap_or_default();
             let work = format!("{} applications and nodes: `heddle {own}`{beside}", grouped(count.into()));
+            eprintln!("        {time:7.1} ms for {words}, at {count}");
             figures.push(Figure::new(work, time, Unit::Milliseconds));
         }
         Ok(figures)
