@@ -19,6 +19,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use crate::table::Table;
 use crate::work::Work;
 
+/// The less the load generator takes, the more load two cores can carry.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(about = "Measures Heddle beside stock YARN, and prints a Markdown table")]
 struct Options {
@@ -46,6 +50,8 @@ fn main() -> Result<()> {
     // Every simulated node and master has a connection, and the daemons inherit this limit.
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    // The allocator has turned huge pages off, which they would inherit too.
+    nix::sys::prctl::set_thp_disable(false)?;
 
     let mut table = Table::default();
     let outcome = measure(&options, &mut table);
