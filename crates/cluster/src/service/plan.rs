@@ -65,10 +65,8 @@ impl Cluster {
     fn queue_of(&self, definition: &Definition, running: Option<&Service>) -> Option<QueueReport> {
         let current = running.and_then(Service::application).and_then(|id| Some(self.record(id)?.queue.clone()));
         let name = current.or_else(|| definition.queue.clone()).unwrap_or_else(|| "default".to_owned());
-        self.scheduler
-            .queue_reports()
-            .into_iter()
-            .find(|queue| queue.is_leaf && (queue.path == name || queue.name == name))
+        let path = self.scheduler.queue_paths_from(&name, 0).ok()?.pop()?;
+        self.scheduler.queue_report_at(&path).filter(|queue| queue.is_leaf)
     }
 
     /// What [`ServiceCommand::Apply`](heddle_model::service::ServiceCommand::Apply) would do, or why it would be refused.
