@@ -93,3 +93,37 @@ pub(crate) fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {
     bytes.push(b'\n');
     Ok(bytes)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_same_again<Message: Serialize + DeserializeOwned>(text: &str) {
+        let message: Message = serde_json::from_str(text).unwrap();
+        assert_eq!(serde_json::to_string(&message).unwrap(), text);
+    }
+
+    /// A keeper of format 1 may run for months beside newer programs. An end has the same form in its record.
+    #[test]
+    fn what_a_keeper_of_format_one_says_and_understands_stays_the_same() {
+        let orders = [
+            r#"{"Signal":["Command",1]}"#,
+            r#"{"Signal":["Family",15]}"#,
+            r#"{"Stop":{"grace":{"secs":0,"nanos":250000000}}}"#,
+            r#"{"Limit":{"memory_bytes":9,"virtual_bytes":null,"cpu_weight":2,"cpu_cap_millicores":500}}"#,
+        ];
+        orders.into_iter().for_each(assert_same_again::<Order>);
+
+        let processes = r#"[{"pid":9,"command":"java","memory_bytes":7,"virtual_bytes":null}]"#;
+        assert_same_again::<News>(&format!(r#"{{"Unkillable":{processes}}}"#));
+        let breaches = ["Physical", "Virtual"].map(|memory| {
+            let facts = r#""limit_bytes":5,"used_bytes":7,"by_kernel":false"#;
+            format!(r#"{{"OverLimit":{{"memory":"{memory}",{facts},"largest":{processes}}}}}"#)
+        });
+        let others = ["Exited", "Stopped", "MachineOutOfMemory", "Lost"].map(|cause| format!("{cause:?}"));
+        for cause in breaches.into_iter().chain(others) {
+            let rest = r#""status":{"Signal":9},"peak_memory_bytes":7,"cpu_time":{"secs":1,"nanos":2}"#;
+            assert_same_again::<News>(&format!(r#"{{"Ended":{{"cause":{cause},{rest}}}}}"#));
+        }
+    }
+}

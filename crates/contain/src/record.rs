@@ -163,7 +163,8 @@ mod tests {
     const FORMAT_ONE: &str = concat!(
         "{\"Format\":1}\n",
         r#"{"Birth":{"name":"heddle-a-1","boot":"b","abilities":{"subreaper":true,"cgroups":{"membership":"#,
-        r#"{"version":"Two","folder":"/c/heddle-a-1"},"memory":null,"cpu_time":null,"cpu_limits":null}},"#,
+        r#"{"version":"Two","folder":"/c/heddle-a-1"},"memory":{"version":"One","folder":"/m/heddle-a-1"},"#,
+        r#""cpu_time":null,"cpu_limits":null}},"#,
         r#""keeper":{"pid":8,"started":5},"nursery":{"pid":7,"started":4}}}"#,
         "\n{\"Command\":{\"pid\":9,\"started\":6}}\n",
         r#"{"End":{"cause":"Exited","status":{"Code":3},"peak_memory_bytes":null,"cpu_time":{"secs":1,"nanos":0}}}"#,
@@ -176,6 +177,9 @@ mod tests {
         assert_eq!((record.birth.unwrap().keeper.pid, record.command.unwrap().pid), (8, 9));
         let end = record.end.unwrap();
         assert_eq!((end.cause, end.status), (Cause::Exited, Some(Status::Code(3))));
+        for text in FORMAT_ONE.split_inclusive('\n') {
+            assert_eq!(line(&serde_json::from_str::<Entry>(text).unwrap()).unwrap(), text.as_bytes());
+        }
     }
 
     #[test]

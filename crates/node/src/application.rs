@@ -198,3 +198,8 @@ impl Application {
 pub fn save(host: &Host, record: &Record) -> io::Result<()> {
     host.state.journal.put(&format!("{JOURNAL_PREFIX}{}", record.id), record)
 }
+
+#[test]
+fn released_records_read_whole() {
+    crate::state::released::assert_reads_whole::<Record>(JOURNAL_PREFIX);
+}

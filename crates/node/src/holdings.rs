@@ -257,3 +257,8 @@ fn check_user_name(name: &str) -> Result<(), String> {
     }
     Ok(())
 }
+
+#[test]
+fn released_records_read_whole() {
+    crate::state::released::assert_reads_whole::<Spent>(SPENT_PREFIX);
+}

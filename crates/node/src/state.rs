@@ -7,6 +7,9 @@
 //! keepers/     one folder for each running command
 //! ```
 
+#[cfg(test)]
+pub mod released;
+
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};

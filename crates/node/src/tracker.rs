@@ -310,3 +310,8 @@ impl Backoff {
         self.wait(ceiling).await;
     }
 }
+
+#[test]
+fn released_records_read_whole() {
+    crate::state::released::assert_reads_whole::<NodeKeys>(KEYS);
+}

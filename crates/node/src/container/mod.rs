@@ -301,3 +301,9 @@ fn erase(host: &Host, id: ContainerId) {
         host.state.journal.remove(&format!("{prefix}{id}"));
     }
 }
+
+#[test]
+fn released_records_read_whole() {
+    crate::state::released::assert_reads_whole::<Admission>(ADMISSION_PREFIX);
+    crate::state::released::assert_reads_whole::<Progress>(PROGRESS_PREFIX);
+}

@@ -319,3 +319,8 @@ impl Host {
         entries.by_number.values().map(|entry| entry.stored.folder.clone()).collect()
     }
 }
+
+#[test]
+fn released_records_read_whole() {
+    crate::state::released::assert_reads_whole::<Stored>(JOURNAL_PREFIX);
+}

@@ -50,3 +50,10 @@ impl Host {
         }
     }
 }
+
+#[test]
+fn released_records_read_whole() {
+    crate::state::released::assert_reads_whole::<ContainerId>(&prefix(
+        "application_1798903457374_0001".parse().unwrap(),
+    ));
+}
