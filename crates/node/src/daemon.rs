@@ -225,7 +225,7 @@ fn furnish(
         holdings: Default::default(),
         findings: Default::default(),
         readings: Default::default(),
-        tally: Default::default(),
+        endings: Default::default(),
         fetched_tokens: Default::default(),
         aggregator: Default::default(),
         log_changes: Default::default(),

@@ -121,7 +121,9 @@ impl Host {
                 let mut record = Record::new(id.application(), &owner, account);
                 record.learn_from(&spec);
                 application::save(self, &record).map_err(unsaved)?;
-                self.hold_application(&mut holdings, record)
+                let application = self.hold_application(&mut holdings, record);
+                self.spawn(Arc::clone(&application).see_out(Arc::clone(self)));
+                application
             }
         };
         services.into_iter().try_for_each(|(service, data)| service.serve(&application, &data.0))?;
@@ -133,10 +135,9 @@ impl Host {
         Ok(())
     }
 
-    fn hold_application(self: &Arc<Self>, holdings: &mut Holdings, record: Record) -> Arc<Application> {
+    fn hold_application(&self, holdings: &mut Holdings, record: Record) -> Arc<Application> {
         let application = Arc::new(Application::new(record, self.settings.cache.concurrent_downloads));
         holdings.applications.insert(application.id, Arc::clone(&application));
-        self.spawn(Arc::clone(&application).see_out(Arc::clone(self)));
         application
     }
 
@@ -204,12 +205,9 @@ impl Host {
         let mut holdings = self.holdings.lock();
         let mut kept: BTreeSet<_> = self.recover_cache().into_iter().collect();
         self.state.journal.all(SPENT_PREFIX).into_iter().for_each(|spent| holdings.note(spent));
-        let records: Vec<Record> = self.state.journal.all(application::JOURNAL_PREFIX);
-        for application in
-            records.into_iter().map(|record| Application::new(record, self.settings.cache.concurrent_downloads))
-        {
+        for record in self.state.journal.all(application::JOURNAL_PREFIX) {
+            let application = self.hold_application(&mut holdings, record);
             kept.extend(self.local_folders.all().iter().map(|root| application.local_folder(root)));
-            holdings.applications.insert(application.id, Arc::new(application));
         }
         for trash in self.local_folders.sweep(&kept) {
             self.spawn(async { disk::warn_on_failure(disk::blocking(move || disk::remove(&trash)).await) });

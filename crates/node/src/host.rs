@@ -23,7 +23,7 @@ use crate::holdings::Holdings;
 use crate::localize::cache::Cache;
 use crate::logs::aggregate::Aggregator;
 use crate::logs::changes::Changes;
-use crate::monitor::{Readings, Tally};
+use crate::monitor::{Endings, Readings};
 use crate::state::StateFolder;
 use crate::tokens::FetchedTokens;
 
@@ -50,7 +50,7 @@ pub struct Host {
     pub holdings: Mutex<Holdings>,
     pub findings: Mutex<Findings>,
     pub readings: Mutex<Readings>,
-    pub tally: Mutex<Tally>,
+    pub endings: Mutex<Endings>,
     pub aggregator: Aggregator,
     pub log_changes: Changes,
     /// There is something that the manager should hear now.

@@ -3,7 +3,8 @@
 //! - `tracker` talks to the manager, `service` to masters, and `web` to people and tools.
 //! - `holdings` admits and lets go of containers; one task drives each `container`, and one sees out each
 //!   `application`.
-//! - `localize` fetches and caches files, `logs` reads and caps logs, and `folders` and `health` watch the disks.
+//! - `localize` fetches and caches files, `logs` reads, caps and uploads logs, and `shuffle` serves maps' output.
+//! - `folders` and `health` watch the disks, and `monitor` measures containers.
 //! - `account` and `helper` give work for a user that user's rights.
 //! - `state` and `journal` hold what a restarted daemon needs in order to be the same node.
 //!

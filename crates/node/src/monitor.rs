@@ -16,13 +16,13 @@ pub struct Readings {
 
 /// How containers have ended since the daemon started.
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct Endings {
     pub succeeded: u64,
     pub failed: u64,
     pub killed: u64,
 }
 
-impl Tally {
+impl Endings {
     pub fn count(&mut self, status: ExitStatus) {
         match status {
             ExitStatus::SUCCESS => self.succeeded += 1,

@@ -36,20 +36,3 @@ pub fn serve_keepers_if_asked() {
         system::exit(0);
     }
 }
-
-/// Runs [`serve_keepers_if_asked`] before `main`, for a program that does not write its own, such as a test binary.
-#[macro_export]
-macro_rules! serve_keepers_before_main {
-    () => {
-        #[allow(unsafe_code, reason = "the loader calls the functions in this section before main")]
-        const _: () = {
-            extern "C" fn serve() {
-                $crate::serve_keepers_if_asked();
-            }
-            #[used]
-            #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
-            #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
-            static SERVE: extern "C" fn() = serve;
-        };
-    };
-}

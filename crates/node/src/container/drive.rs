@@ -53,7 +53,7 @@ impl Driver {
                 }
                 Phase::Ended(verdict) => {
                     tracing::debug!(container = %container.id, status = %verdict.status, "ended");
-                    host.tally.lock().count(verdict.status);
+                    host.endings.lock().count(verdict.status);
                     host.news.notify_one();
                     return self.clear_away().await;
                 }

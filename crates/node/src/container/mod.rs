@@ -178,16 +178,12 @@ impl Container {
 
     pub fn signal(&self, signal: Signal) -> io::Result<()> {
         let (recipient, number) = match signal {
-            Signal::ThreadDump => return self.dump_threads(),
+            // SIGQUIT makes a JVM print its threads, and kills almost anything else, so only JVMs get it.
+            Signal::ThreadDump => return self.running()?.signal_java_processes(&self.owner.account),
             Signal::GracefulShutdown => (Recipient::Family, rustix::process::Signal::TERM),
             Signal::ForcefulShutdown => (Recipient::Family, rustix::process::Signal::KILL),
         };
         self.running()?.signal(recipient, number)
-    }
-
-    /// SIGQUIT makes a JVM print its threads, and kills almost anything else, so only JVMs get it.
-    fn dump_threads(&self) -> io::Result<()> {
-        self.running()?.signal_java_processes(&self.owner.account)
     }
 
     fn running(&self) -> io::Result<Arc<Process>> {

@@ -56,19 +56,16 @@ impl Fetch {
         let is_archive_named = |endings: &[&str]| {
             self.kind != ResourceKind::File && !status.is_folder && endings.iter().any(|end| lower_name.ends_with(end))
         };
-        let bytes = if is_archive_named(&[".tar", ".tar.gz", ".tgz"]) {
+        if is_archive_named(&[".tar", ".tar.gz", ".tgz"]) {
             untar(&mut tree, name, files.open(&self.source.path)?)?;
-            tree.bytes()
         } else if is_archive_named(&[".zip", ".jar"]) {
             let is_pattern = self.kind == ResourceKind::Pattern && lower_name.ends_with(".jar");
             self.unzip(&mut tree, name, files.open(&self.source.path)?, is_pattern)?;
-            tree.bytes()
         } else {
             self.copy(&*files, &mut tree, &self.source, &status, name)?;
-            tree.bytes()
-        };
+        }
         // What was replaced during the copy must not be cached under the old time.
-        self.checked_status(&*files).map(|_| bytes)
+        self.checked_status(&*files).map(|_| tree.bytes())
     }
 
     fn checked_status(&self, files: &dyn FileSystem) -> io::Result<Status> {

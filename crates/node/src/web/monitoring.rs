@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::container::Phase;
 use crate::host::Host;
-use crate::monitor::Tally;
+use crate::monitor::Endings;
 use crate::tracker::Tracker;
 
 pub fn router() -> Router<Arc<Host>> {
@@ -42,7 +42,7 @@ struct Gauges {
     running: usize,
     allocated: Resource,
     capacity: Resource,
-    tally: Tally,
+    endings: Endings,
 }
 
 impl Gauges {
@@ -52,7 +52,7 @@ impl Gauges {
         let starting = containers.iter().filter(|container| container.phase() == Phase::Starting).count();
         let allocated = containers.iter().fold(Resource::default(), |sum, held| sum + &held.grant().resource);
         let capacity = host.capacity.lock().clone();
-        Self { starting, running: containers.len() - starting, allocated, capacity, tally: *host.tally.lock() }
+        Self { starting, running: containers.len() - starting, allocated, capacity, endings: *host.endings.lock() }
     }
 }
 
@@ -62,7 +62,7 @@ async fn health(State(host): State<Arc<Host>>) -> Result<&'static str, WebError>
 }
 
 async fn prometheus(State(host): State<Arc<Host>>) -> impl IntoResponse {
-    let Gauges { starting, running, allocated, capacity, tally } = Gauges::of(&host);
+    let Gauges { starting, running, allocated, capacity, endings } = Gauges::of(&host);
     let used = host.readings.lock().containers;
     let mut out = Exposition::default();
     out.family("heddle_node_healthy", "1 if the node takes new work.").series(&[], u8::from(host.health().healthy));
@@ -70,9 +70,9 @@ async fn prometheus(State(host): State<Arc<Host>>) -> impl IntoResponse {
         .series(&[("state", "starting")], starting)
         .series(&[("state", "running")], running);
     out.family("heddle_node_containers_ended_total", "Containers that have ended since the daemon started.")
-        .series(&[("outcome", "succeeded")], tally.succeeded)
-        .series(&[("outcome", "failed")], tally.failed)
-        .series(&[("outcome", "killed")], tally.killed);
+        .series(&[("outcome", "succeeded")], endings.succeeded)
+        .series(&[("outcome", "failed")], endings.failed)
+        .series(&[("outcome", "killed")], endings.killed);
     out.family("heddle_node_memory_bytes", "Memory for containers. The use is absent until it is measured.")
         .series(&[("kind", "capacity")], capacity.memory_mb << 20)
         .series(&[("kind", "allocated")], allocated.memory_mb << 20);
@@ -94,14 +94,14 @@ async fn prometheus(State(host): State<Arc<Host>>) -> impl IntoResponse {
 }
 
 async fn beans(State(host): State<Arc<Host>>, Parameters(query): Parameters<BeanQuery>) -> Json<Value> {
-    let Gauges { starting, running, allocated, capacity, tally } = Gauges::of(&host);
+    let Gauges { starting, running, allocated, capacity, endings } = Gauges::of(&host);
     let available = capacity.saturating_sub(&allocated);
     let metrics = query.bean("NodeManager", "NodeManagerMetrics", || {
         json!({
-            "ContainersLaunched": (starting + running) as u64 + tally.succeeded + tally.failed + tally.killed,
-            "ContainersCompleted": tally.succeeded,
-            "ContainersFailed": tally.failed,
-            "ContainersKilled": tally.killed,
+            "ContainersLaunched": (starting + running) as u64 + endings.succeeded + endings.failed + endings.killed,
+            "ContainersCompleted": endings.succeeded,
+            "ContainersFailed": endings.failed,
+            "ContainersKilled": endings.killed,
             "ContainersIniting": starting,
             "ContainersRunning": running,
             "AllocatedContainers": starting + running,
