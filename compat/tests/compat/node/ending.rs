@@ -71,7 +71,15 @@ fn a_resized_container_has_its_new_limit() -> Result<()> {
         fs::write(gate, "")?;
         wait_until("the memory to be held", || Ok(job.log(id, "stdout").contains("held")))?;
 
-        job.master.allocate(resize(1, UpdateKind::Decrease, 128)).await?;
+        job.master.allocate(resize(1, UpdateKind::Decrease, 384)).await?;
+        let record = wait_for("the decrease", || {
+            let record = node_get(cluster, &format!("/ws/v1/node/containers/{id}"))?.json()?["container"].take();
+            Ok(Some(record).filter(|record| record["totalMemoryNeededMB"] == 384))
+        })?;
+        assert!(record["containerLogsLink"].to_string().contains(&cluster.nodes[0].web.to_string()), "{record}");
+        job.master.allocate_until("the decrease", |master| master.held[&id].version() == 2).await?;
+
+        job.master.allocate(resize(2, UpdateKind::Decrease, 128)).await?;
         assert_ended(&job.end(id).await?, -104, "of 128 MB physical memory used");
         Ok(())
     })

@@ -196,7 +196,8 @@ impl Container {
             let is_newer = grant.version > progress.grant.version && progress.life.verdict().is_none();
             if is_newer {
                 progress.token_expiry = progress.token_expiry.max(token_expiry);
-                progress.grant = grant;
+                // The rest is settled, and a token does not carry all of it.
+                (progress.grant.version, progress.grant.resource) = (grant.version, grant.resource);
             }
             is_newer
         });
