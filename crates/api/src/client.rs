@@ -22,6 +22,8 @@ use crate::node::RawLogQuery;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For the whole of a call that is not a stream.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+/// `heddle run` reads the logs of many short containers at once, and a new connection costs more than such a read.
+const MOST_IDLE_CONNECTIONS: usize = 64;
 const LONGEST_ERROR_BYTES: u64 = 64 * 1024;
 
 /// Why a call failed.
@@ -223,6 +225,8 @@ fn agent(tls: TlsConfig) -> ureq::Agent {
         .tls_config(tls)
         .http_status_as_error(false)
         .max_redirects(0)
+        .max_idle_connections(MOST_IDLE_CONNECTIONS)
+        .max_idle_connections_per_host(MOST_IDLE_CONNECTIONS)
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .user_agent(concat!("heddle/", env!("CARGO_PKG_VERSION")))
         .accept("application/json, */*;q=0.5");

@@ -1,4 +1,6 @@
-use heddle_compat::{Running, Signal, wait_until};
+use std::io::Read;
+
+use heddle_compat::{Running, Signal, http, wait_until};
 
 use super::*;
 
@@ -41,6 +43,26 @@ fn more_containers_than_fit_each_run_once() -> Result<()> {
     lines.sort_by_key(|line| (line.len(), *line));
     assert_eq!(lines, (0..60).map(|index| format!("{index}/60")).collect::<Vec<_>>());
     assert_eq!(cluster.get("/ws/v1/cluster/apps")?["apps"]["app"][0]["finalStatus"], "SUCCEEDED");
+    Ok(())
+}
+
+#[test]
+fn a_stalled_reader_loses_no_output_of_more_containers_than_a_node_has_connections() -> Result<()> {
+    const COUNT: usize = 560;
+    let cluster = cluster(1)?;
+    let (mut reader, writer) = std::io::pipe()?;
+    let mut command = cluster.heddle()?;
+    let script = "printf '%9999s\\n'; printf '%9999s\\n' >&2";
+    command.args(["run", "-n", &COUNT.to_string(), "--", "sh", "-c", script]);
+    let mut client = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    drop(command);
+    wait_until("every container to end", || {
+        let metrics = http("GET", &cluster.nodes[0].web, "/jmx", None)?.json()?;
+        Ok(metrics["beans"][0]["ContainersCompleted"] == COUNT)
+    })?;
+    let mut output = String::new();
+    reader.read_to_string(&mut output)?;
+    assert_eq!((client.wait()?.code(), output.matches(' ').count() / 9999), (Some(0), 2 * COUNT));
     Ok(())
 }
 

@@ -38,7 +38,9 @@ pub(super) fn spawn(process: SingleThreaded, launch: &Launch, birth: &Birth) -> 
             drop(writer);
             let mut complaint = Vec::new();
             let _ = reader.read_to_end(&mut complaint);
-            let Ok(failure) = serde_json::from_slice(&complaint) else { return Ok(child) };
+            // Making a parser's error is costly in a new process, so silence is not parsed.
+            let failure = (!complaint.is_empty()).then(|| serde_json::from_slice(&complaint));
+            let Some(Ok(failure)) = failure else { return Ok(child) };
             reap_blocking();
             Err(failure)
         }

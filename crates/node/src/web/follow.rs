@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +19,8 @@ use heddle_gate::{Parameters, Segments, WebError};
 use heddle_model::{Caller, ContainerId};
 
 use super::logs::{CHUNK_BYTES, Logs, PLAIN_TEXT, chunks, position, web_error};
-use crate::disk;
+use crate::account::Account;
+use crate::container::Container;
 use crate::host::Host;
 use crate::logs::{self, changes::Subscription};
 
@@ -38,19 +40,21 @@ pub async fn raw(
         }
         found => found?,
     };
+    // Asked before the file is measured, so that a log which is not followed is whole.
+    let live = found.container.clone().filter(|_| query.follow && found.is_live());
     let file = match found.open(&name).await {
         Err(error) if query.follow && error.kind() == ErrorKind::NotFound => None,
         file => Some(file.map_err(web_error)?),
     };
     let extent = file.as_deref().map(logs::extent).transpose().map_err(web_error)?.unwrap_or_default();
     let start = position(&extent, query.offset);
-    let body = match file {
-        Some(file) if !query.follow => Body::from_stream(chunks(file, start..extent.end)),
-        file => {
-            let follower = Follower { host, logs: found, name, file, offset: start, changes: None };
-            Body::from_stream(stream::try_unfold(follower, async |mut follower| {
-                io::Result::Ok(follower.next().await?.map(|bytes| (bytes, follower)))
-            }))
+    let body = match (live, file) {
+        (None, None) => Body::empty(),
+        (None, Some(file)) => Body::from_stream(chunks(file, start..extent.end)),
+        (Some(container), file) => {
+            let cursor = Cursor { path: found.folder.join(name), file, offset: start };
+            let follower = Follower { host, container, folder: found.folder, cursor, changes: None };
+            Body::from_stream(stream::try_unfold(follower, Follower::next))
         }
     };
     Ok(([(header::CONTENT_TYPE, PLAIN_TEXT)], [("x-heddle-offset", start.to_string())], body).into_response())
@@ -69,56 +73,74 @@ async fn arrival(host: &Host, id: ContainerId) {
 
 struct Follower {
     host: Arc<Host>,
-    logs: Logs,
-    name: String,
-    file: Option<Arc<File>>,
-    offset: u64,
+    container: Arc<Container>,
+    folder: PathBuf,
+    cursor: Cursor,
     changes: Option<Subscription>,
 }
 
 impl Follower {
     /// `None` once the container has ended and all that it wrote has been given.
-    async fn next(&mut self) -> io::Result<Option<Bytes>> {
+    async fn next(mut self) -> io::Result<Option<(Bytes, Self)>> {
+        let mut changes = match self.changes.take() {
+            Some(changes) => changes,
+            None => {
+                self.container.begun().await;
+                self.host.log_changes.subscribe(&self.folder)
+            }
+        };
         loop {
             // Asked before the read, so that the last read comes after the last write.
-            let container = self.logs.container.clone().filter(|_| self.logs.is_live());
-            if let Some(bytes) = self.read().await? {
-                return Ok(Some(bytes));
+            let has_ended = self.container.exit_status().is_some();
+            let (account, mut cursor) = (self.container.owner.account.clone(), self.cursor);
+            let advance = move || Ok((cursor.advance(&account)?, cursor));
+            let (bytes, cursor) = self.container.owner.account.run(advance).await?;
+            self.cursor = cursor;
+            if !bytes.is_empty() {
+                return Ok(Some((bytes.into(), Self { changes: Some(changes), ..self })));
             }
-            if self.reopen().await? {
-                continue;
+            if has_ended {
+                return Ok(None);
             }
-            let Some(container) = container else { return Ok(None) };
-            match &mut self.changes {
-                Some(changes) => tokio::select! {
-                    () = changes.changed() => {}
-                    () = container.ended() => {}
-                },
-                None => {
-                    container.begun().await;
-                    self.changes = Some(self.host.log_changes.subscribe(&self.logs.folder));
-                }
+            tokio::select! {
+                () = changes.changed() => {}
+                () = self.container.ended() => {}
+            }
+        }
+    }
+}
+
+/// How far a log has been read. Its methods block, and need the rights of the log's account.
+struct Cursor {
+    path: PathBuf,
+    file: Option<Arc<File>>,
+    offset: u64,
+}
+
+impl Cursor {
+    /// The next bytes; none if all that is written has been given.
+    fn advance(&mut self, account: &Account) -> io::Result<Vec<u8>> {
+        loop {
+            let bytes = self.read()?;
+            if !bytes.is_empty() || !self.reopen(account)? {
+                return Ok(bytes);
             }
         }
     }
 
-    async fn read(&mut self) -> io::Result<Option<Bytes>> {
-        let Some(file) = self.file.clone() else { return Ok(None) };
-        let offset = self.offset;
-        let (start, bytes) = disk::blocking(move || {
-            let extent = logs::extent(&file)?;
-            // A file that has become shorter was started afresh.
-            let start = if offset > extent.end { extent.start } else { offset.max(extent.start) };
-            Ok((start, logs::read(&file, start..extent.end.min(start + CHUNK_BYTES))?))
-        })
-        .await?;
+    fn read(&mut self) -> io::Result<Vec<u8>> {
+        let Some(file) = &self.file else { return Ok(Vec::new()) };
+        let extent = logs::extent(file)?;
+        // A file that has become shorter was started afresh.
+        let start = if self.offset > extent.end { extent.start } else { self.offset.max(extent.start) };
+        let bytes = logs::read(file, start..extent.end.min(start + CHUNK_BYTES))?;
         self.offset = start + bytes.len() as u64;
-        Ok((!bytes.is_empty()).then(|| bytes.into()))
+        Ok(bytes)
     }
 
     /// Turns to the file that now has the name, if that is a new one: it has just appeared, or the log was rotated.
-    async fn reopen(&mut self) -> io::Result<bool> {
-        let named = match self.logs.open(&self.name).await {
+    fn reopen(&mut self, account: &Account) -> io::Result<bool> {
+        let named = match account.open(&self.path, File::options().read(true)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
             named => named?,
         };
@@ -131,7 +153,7 @@ impl Follower {
                 return Ok(true);
             }
         }
-        (self.file, self.offset) = (Some(named), 0);
+        (self.file, self.offset) = (Some(Arc::new(named)), 0);
         Ok(true)
     }
 }

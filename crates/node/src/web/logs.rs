@@ -107,6 +107,9 @@ pub fn chunks(file: Arc<File>, range: Range<u64>) -> impl Stream<Item = io::Resu
     stream::try_unfold(range, move |Range { start, end }| {
         let file = Arc::clone(&file);
         async move {
+            if start >= end {
+                return Ok(None);
+            }
             let bytes = disk::blocking(move || logs::read(&file, start..end.min(start + CHUNK_BYTES))).await?;
             let rest = start + bytes.len() as u64..end;
             Ok((!bytes.is_empty()).then(|| (bytes.into(), rest)))

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,7 +15,9 @@ use heddle_api::service::Services;
 use heddle_model::service::{Exit, RunEvent, RunRequest, Tenancy};
 use heddle_model::{ApplicationId, ExitStatus};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
 
 use super::output::{self, Style};
 use crate::client::lines::Stream;
@@ -32,6 +35,8 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 const LAST_WORDS: Duration = Duration::from_secs(1);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(30);
 const MOST_FAILURES_SHOWN: usize = 10;
+/// Each takes a connection, and a node allows one address 1,024. Other logs wait on the node for their turn.
+const MOST_LOGS_FROM_A_NODE: usize = 800;
 
 enum Message {
     Event(RunEvent),
@@ -50,16 +55,20 @@ pub fn run(services: &Services, request: &RunRequest, style: Style) -> Result<Ex
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
     let (sender, messages) = mpsc::channel();
-    forward_signals(sender.clone()).context("cannot listen for signals")?;
+    let runtime = Builder::new_current_thread().enable_io().max_blocking_threads(2 * request.count as usize).build()?;
+    let copiers = runtime.handle().clone();
+    forward_signals(runtime, sender.clone()).context("cannot listen for signals")?;
     let id = services.start_run(request)?;
     let (reader, events) = (services.clone(), sender.clone());
     thread::spawn(move || forward_events(&reader, id, &events));
-    let (copying, started, ended, failures, reminded_at) = Default::default();
+    let (turns, copying, started, ended, failures, reminded_at) = Default::default();
     let mut session = Session {
         services,
         count: request.count,
         style,
         sender,
+        copiers,
+        turns,
         copying,
         started,
         ended,
@@ -85,8 +94,8 @@ pub fn run(services: &Services, request: &RunRequest, style: Style) -> Result<Ex
 }
 
 /// The first signal ends the run in good order. The second leaves at once, and the manager ends what is left.
-fn forward_signals(sender: Sender<Message>) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+/// The thread that waits for them also runs the runtime's tasks.
+fn forward_signals(runtime: Runtime, sender: Sender<Message>) -> io::Result<()> {
     let (mut interrupt, mut terminate) = {
         let _context = runtime.enter();
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
@@ -136,6 +145,10 @@ struct Session<'a> {
     count: u32,
     style: Style,
     sender: Sender<Message>,
+    /// Its blocking threads copy the logs, and pass from one container to the next.
+    copiers: Handle,
+    /// For each node, by its web address.
+    turns: BTreeMap<String, Arc<Semaphore>>,
     /// How many logs of each container are still being copied.
     copying: BTreeMap<u32, u8>,
     started: BTreeSet<u32>,
@@ -207,14 +220,19 @@ impl Session<'_> {
     fn copy(&mut self, index: u32, container: &Tenancy) {
         self.has_moved = true;
         self.copying.insert(index, 2);
-        for stream in [Stream::Out, Stream::Error] {
-            let node = self.services.manager.node(&format!("{}:{}", container.node.host, container.http_port));
-            let (id, style, sender) = (container.id, self.style, self.sender.clone());
-            let work = move || drop(sender.send(Message::Copied(index, output::copy(node, id, index, stream, style))));
-            if let Err(error) = thread::Builder::new().spawn(work) {
-                self.take(Message::Copied(index, Err(error)));
+        let address = format!("{}:{}", container.node.host, container.http_port);
+        let node = self.services.manager.node(&address);
+        let turns = self.turns.entry(address).or_insert_with(|| Arc::new(Semaphore::new(MOST_LOGS_FROM_A_NODE)));
+        let (turns, id, style, sender) = (Arc::clone(turns), container.id, self.style, self.sender.clone());
+        self.copiers.spawn(async move {
+            for stream in [Stream::Out, Stream::Error] {
+                let (turn, node, sender) = (Arc::clone(&turns).acquire_owned().await, node.clone(), sender.clone());
+                tokio::task::spawn_blocking(move || {
+                    sender.send(Message::Copied(index, output::copy(node, id, index, stream, style))).ok();
+                    drop(turn);
+                });
             }
-        }
+        });
     }
 
     fn end(&mut self, index: u32, exit: Exit) {
