@@ -135,14 +135,15 @@ impl<'a> Tree<'a> {
 
     /// Unpacks into `folder` all of a zip archive, or the entries whose whole name matches `only`.
     pub fn unzip(&mut self, folder: &Path, archive: &File, only: Option<&Regex>) -> io::Result<()> {
-        let mut archive = zip::ZipArchive::new(BufReader::with_capacity(READ_BUFFER_BYTES, archive))?;
+        // The buffer is small, as each entry begins with seeks that empty it.
+        let mut archive = zip::ZipArchive::new(BufReader::new(archive))?;
         self.add_folder(folder)?;
         for index in 0..archive.len() {
-            let mut entry = archive.by_index(index)?;
-            let name = entry.name()?.into_owned();
+            let name = archive.name_for_index(index).expect("the index is in range")?.into_owned();
             if only.is_some_and(|pattern| !pattern.is_match(&name)) {
                 continue;
             }
+            let mut entry = archive.by_index(index)?;
             let outcome = inside(folder, Path::new(&name)).and_then(|path| {
                 if entry.is_dir() {
                     self.add_folder(&path)
