@@ -3,21 +3,19 @@
 //! Concurrent requests share one download, which stops when the last of them goes away. An entry is in use while a
 //! [`Lease`] on it exists, and is then never evicted. A failed download leaves no entry.
 
-use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use heddle_files::Location;
-use heddle_model::{ApplicationId, LocalResource, ResourceKind, Visibility};
+use heddle_model::{ApplicationId, LocalResource, Visibility};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::entries::{Entries, Entry, Key, Outcome, Scope, Stored};
 use super::fetch::Fetch;
 use super::unpack::Limits;
-use crate::account::Account;
 use crate::application::Application;
 use crate::disk::{self, Context};
 use crate::folders;
@@ -26,107 +24,12 @@ use crate::host::Host;
 
 const JOURNAL_PREFIX: &str = "resource/";
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-enum Scope {
-    Public,
-    User(Arc<str>, Option<u32>),
-    Application(ApplicationId),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-struct Key {
-    scope: Scope,
-    source: Location,
-    timestamp: u64,
-    kind: ResourceKind,
-    pattern: Option<String>,
-}
-
-/// An entry, as the journal has it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Stored {
-    number: u64,
-    key: Key,
-    folder: PathBuf,
-    account: Account,
-    bytes: u64,
-}
-
-impl Stored {
-    fn path(&self) -> PathBuf {
-        self.folder.join(self.key.source.name())
-    }
-}
-
-/// `None` while the download runs.
-type Outcome = Option<Result<(), String>>;
-
-struct Entry {
-    stored: Stored,
-    leases: usize,
-    last_used: u64,
-    outcome: watch::Receiver<Outcome>,
-    cancelled: CancellationToken,
-}
-
-#[derive(Default)]
-struct Entries {
-    by_number: BTreeMap<u64, Entry>,
-    /// Only entries that a new request may share.
-    by_key: HashMap<Key, u64>,
-    bytes: u64,
-    /// Numbers entries, and orders their uses.
-    clock: u64,
-}
-
-impl Entries {
-    fn tick(&mut self) -> u64 {
-        self.clock += 1;
-        self.clock
-    }
-
-    fn insert(&mut self, stored: Stored, outcome: watch::Receiver<Outcome>, cancelled: CancellationToken) {
-        self.bytes += stored.bytes;
-        self.by_key.insert(stored.key.clone(), stored.number);
-        self.by_number.insert(stored.number, Entry { leases: 0, last_used: stored.number, stored, outcome, cancelled });
-    }
-
-    fn take(&mut self, number: u64) -> Option<Stored> {
-        let Entry { stored, .. } = self.by_number.remove(&number)?;
-        self.bytes -= stored.bytes;
-        if self.by_key.get(&stored.key) == Some(&number) {
-            self.by_key.remove(&stored.key);
-        }
-        Some(stored)
-    }
-
-    /// Takes out unused entries that `wanted` picks, the least recently used first, until `target` bytes are left.
-    fn evict(&mut self, target: Option<u64>, wanted: impl Fn(&Stored) -> bool) -> Vec<Stored> {
-        let is_enough = |bytes| target.is_some_and(|target| bytes <= target);
-        if is_enough(self.bytes) {
-            return Vec::new();
-        }
-        let unused = self.by_number.values().filter(|entry| entry.leases == 0 && wanted(&entry.stored));
-        // A running application's own files go last: their source may not outlast it.
-        let mut order: Vec<_> = unused
-            .map(|entry| {
-                (matches!(entry.stored.key.scope, Scope::Application(_)), entry.last_used, entry.stored.number)
-            })
-            .collect();
-        order.sort_unstable();
-        order
-            .into_iter()
-            .map_while(|(.., number)| if is_enough(self.bytes) { None } else { self.take(number) })
-            .collect()
-    }
-}
-
 #[derive(Default)]
 pub struct Cache(Mutex<Entries>);
 
 impl Cache {
     pub fn bytes(&self) -> u64 {
-        self.0.lock().bytes
+        self.0.lock().bytes()
     }
 }
 
@@ -154,16 +57,8 @@ impl Drop for Lease {
             return;
         }
         let mut entries = self.host.cache.0.lock();
-        let now = entries.tick();
-        let Some(entry) = entries.by_number.get_mut(&self.number) else { return };
-        entry.leases -= 1;
-        entry.last_used = now;
-        if entry.leases == 0 && entry.outcome.borrow().is_none() {
-            // The download removes what it wrote.
-            entry.cancelled.cancel();
-            entries.take(self.number);
-        }
-        let evicted = entries.evict(Some(self.host.settings.cache.target_size_mb << 20), |_| true);
+        entries.release(self.number);
+        let evicted = entries.trim(self.host.settings.cache.target_size_mb << 20);
         drop(entries);
         self.host.discard_later(evicted);
     }
@@ -177,8 +72,7 @@ impl Host {
         // Someone may have cleaned the folder behind the node's back.
         let is_intact =
             |entry: &&Entry| entry.outcome.borrow().is_none() || entry.stored.path().symlink_metadata().is_ok();
-        let cached = entries.by_key.get(&key).and_then(|number| entries.by_number.get(number)).filter(is_intact);
-        let number = match cached {
+        let number = match entries.find(&key).filter(is_intact) {
             Some(entry) => entry.stored.number,
             None => {
                 let (root, number) = (self.local_folders.next()?, entries.tick());
@@ -203,8 +97,7 @@ impl Host {
     }
 
     fn lease_in(self: &Arc<Self>, entries: &mut Entries, number: u64) -> Option<Lease> {
-        let entry = entries.by_number.get_mut(&number)?;
-        entry.leases += 1;
+        let entry = entries.lease(number)?;
         Some(Lease { host: Arc::clone(self), number, path: entry.stored.path(), outcome: entry.outcome.clone() })
     }
 
@@ -238,16 +131,11 @@ impl Host {
             self.state.journal.put(&format!("{JOURNAL_PREFIX}{}", stored.number), &stored)
         });
         let mut entries = self.cache.0.lock();
-        let discarded = match entries.by_number.get_mut(&stored.number).filter(|_| outcome.is_ok()) {
-            Some(entry) => {
-                entry.stored.bytes = stored.bytes;
-                entries.bytes += stored.bytes;
-                entries.evict(Some(self.settings.cache.target_size_mb << 20), |_| true)
-            }
-            None => {
-                entries.take(stored.number);
-                vec![stored]
-            }
+        let discarded = if outcome.is_ok() && entries.fill(stored.number, stored.bytes) {
+            entries.trim(self.settings.cache.target_size_mb << 20)
+        } else {
+            entries.take(stored.number);
+            vec![stored]
         };
         sender.send_replace(Some(outcome.map_err(|error| error.to_string())));
         drop(entries);
@@ -274,13 +162,13 @@ impl Host {
 
     /// Removes an application's own resources, once its containers have ended. This blocks.
     pub fn drop_resources_of(&self, application: ApplicationId) {
-        let evicted = self.cache.0.lock().evict(None, |stored| stored.key.scope == Scope::Application(application));
+        let evicted = self.cache.0.lock().take_unused_of(application);
         self.discard(evicted);
     }
 
     /// Removes every unused resource in a local folder, to make room. This blocks.
     pub fn drop_unused_resources(&self, root: &Path) {
-        let evicted = self.cache.0.lock().evict(None, |stored| stored.folder.starts_with(root));
+        let evicted = self.cache.0.lock().take_unused_in(root);
         self.discard(evicted);
     }
 
@@ -300,9 +188,9 @@ impl Host {
 
     /// Reads the cache back from the journal, and returns the entries' folders.
     pub fn recover_cache(&self) -> Vec<PathBuf> {
-        let mut entries = self.cache.0.lock();
+        let (mut entries, mut folders) = (self.cache.0.lock(), Vec::new());
         // Above any number that an earlier daemon's helper may still be writing to.
-        entries.clock = crate::now().0 * 1000;
+        *entries = Entries::after(crate::now().0 * 1000);
         for stored in self.state.journal.all::<Stored>(JOURNAL_PREFIX) {
             let has_other_owner = stored.key.scope == Scope::Public && stored.account != self.public_account;
             if self.state.rebooted() || !stored.folder.is_dir() {
@@ -310,13 +198,13 @@ impl Host {
                 continue;
             }
             let key = stored.key.clone();
-            entries.clock = entries.clock.max(stored.number);
+            folders.push(stored.folder.clone());
             entries.insert(stored, watch::channel(Some(Ok(()))).1, CancellationToken::new());
             if has_other_owner {
-                entries.by_key.remove(&key);
+                entries.hide(&key);
             }
         }
-        entries.by_number.values().map(|entry| entry.stored.folder.clone()).collect()
+        folders
     }
 }
 
