@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ use serde::de::DeserializeOwned;
 use crate::disk::{Context, warn_on_failure};
 
 const LEAST_WASTE_WORTH_REWRITING: u64 = 4 << 20;
+const BUFFER_BYTES: usize = 64 << 10;
 
 pub struct Journal(Mutex<Log>);
 
@@ -28,6 +29,8 @@ struct Log {
     /// Where each key's latest line is.
     lines: BTreeMap<String, Range<u64>>,
     live_bytes: u64,
+    /// After a rewrite has failed, the length at which it is tried again.
+    retry_length: u64,
 }
 
 impl Journal {
@@ -35,7 +38,8 @@ impl Journal {
         let mut file = open_private(path, false).cannot("open", path)?;
         let mut content = Vec::new();
         file.read_to_end(&mut content).cannot("read", path)?;
-        let mut log = Log { path: path.to_owned(), file, length: 0, lines: BTreeMap::new(), live_bytes: 0 };
+        let mut log =
+            Log { path: path.to_owned(), file, length: 0, lines: BTreeMap::new(), live_bytes: 0, retry_length: 0 };
         for line in content.split_inclusive(|&byte| byte == b'\n') {
             // A line without its end was never acknowledged.
             let Some(text) = line.strip_suffix(b"\n") else { break };
@@ -85,8 +89,14 @@ impl Log {
         // The next line overwrites whatever part of this one reached a full disk, and that part holds no line end.
         self.file.write_all_at(line, self.length).cannot("write", &self.path)?;
         self.note(key, line.len(), has_value);
-        if self.length - self.live_bytes > self.live_bytes.max(LEAST_WASTE_WORTH_REWRITING) {
-            warn_on_failure(self.rewrite().cannot("rewrite", &self.path));
+        let worth_rewriting = self.live_bytes.max(LEAST_WASTE_WORTH_REWRITING);
+        if self.length - self.live_bytes > worth_rewriting && self.length >= self.retry_length {
+            let draft = self.path.with_extension("new");
+            let outcome = self.rewrite(&draft).cannot("rewrite", &self.path);
+            // On a full disk, half a draft would take the room that the next lines need.
+            let outcome = outcome.inspect_err(|_| _ = fs::remove_file(&draft));
+            self.retry_length = if outcome.is_ok() { 0 } else { self.length + worth_rewriting };
+            warn_on_failure(outcome);
         }
         Ok(())
     }
@@ -109,17 +119,25 @@ impl Log {
         Ok(bytes)
     }
 
-    fn rewrite(&mut self) -> io::Result<()> {
-        let draft = self.path.with_extension("new");
-        let mut writer = BufWriter::new(open_private(&draft, true)?);
-        for line in self.lines.values() {
-            writer.write_all(&self.read(line)?)?;
+    /// Every launch waits for this, so the lines are read in the file's order and not with a call for each.
+    fn rewrite(&mut self, draft: &Path) -> io::Result<()> {
+        let mut lines: Vec<&mut Range<u64>> = self.lines.values_mut().collect();
+        lines.sort_unstable_by_key(|line| line.start);
+        let mut reader = BufReader::with_capacity(BUFFER_BYTES, &self.file);
+        let mut writer = BufWriter::with_capacity(BUFFER_BYTES, open_private(draft, true)?);
+        let (mut position, mut bytes) = (reader.seek(SeekFrom::Start(0))?, Vec::new());
+        for line in &lines {
+            reader.seek_relative((line.start - position).cast_signed())?;
+            bytes.resize((line.end - line.start) as usize, 0);
+            reader.read_exact(&mut bytes)?;
+            writer.write_all(&bytes)?;
+            position = line.end;
         }
         let file = writer.into_inner()?;
-        fs::rename(&draft, &self.path)?;
+        fs::rename(draft, &self.path)?;
         self.file = file;
         self.length = 0;
-        for line in self.lines.values_mut() {
+        for line in lines {
             *line = self.length..self.length + (line.end - line.start);
             self.length = line.end;
         }
@@ -170,6 +188,25 @@ mod tests {
             let expected: Vec<String> = kept.values().cloned().chain(["last".into()]).collect();
             prop_assert_eq!(Journal::open(&path).unwrap().all::<String>(""), expected);
         }
+    }
+
+    #[test]
+    fn a_rewrite_that_fails_loses_nothing_and_is_not_tried_for_every_line() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, draft) = (folder.path().join("journal"), folder.path().join("journal.new"));
+        let journal = Journal::open(&path).unwrap();
+        let length_after = |puts| {
+            (0..puts).for_each(|_| journal.put("large", &"x".repeat(100_000)).unwrap());
+            fs::metadata(&path).unwrap().len()
+        };
+        length_after(1);
+        journal.put("kept", &7).unwrap();
+        fs::create_dir(&draft).unwrap();
+        length_after(50);
+        fs::remove_dir(&draft).unwrap();
+        assert!(length_after(1) > 5_000_000);
+        assert!(length_after(40) < 1_000_000);
+        assert_eq!([journal.get("kept"), Journal::open(&path).unwrap().get("kept")], [Some(7); 2]);
     }
 
     #[test]

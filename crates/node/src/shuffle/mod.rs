@@ -145,8 +145,9 @@ impl AuxiliaryService for Shuffle {
     }
 
     fn forget(&self, application: ApplicationId) {
-        self.jobs.write().remove(&application);
-        self.outputs.forget_job(application);
+        if self.jobs.write().remove(&application).is_some() {
+            self.outputs.forget_job(application);
+        }
     }
 }
 
