@@ -52,6 +52,8 @@ fn policies_choose_containers_and_patterns_choose_files() -> Result<()> {
         wait_until("the files", || Ok(job.log_path(id, "done").exists()))?;
         wait_until_gone(&job.log_path(id, "log.1"))?;
         assert_eq!(job.log(id, "stdout"), "- open\n");
+        let ended = job.run(&script("true")).await?.id;
+        wait_until_gone(&job.logs.join(ended.to_string()))?;
 
         cluster.nodes[0].daemon.kill()?;
         cluster.restart_stopped()?;

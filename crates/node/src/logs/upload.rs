@@ -86,8 +86,11 @@ impl Upload {
         store().inspect_err(|_| _ = files.remove(&draft)).context(|| format!("cannot write {target}"))?;
         let mut stored = chosen.iter().flat_map(|(_, paths)| paths);
         let count = stored.clone().count() as u64;
-        if self.rolling.is_some() {
+        if let Some(ended) = &self.rolling {
             stored.try_for_each(|path| fs::remove_file(path).cannot("remove", path))?;
+            // An application that never ends would gather these for ever. One that still holds a file stays.
+            let emptied = chosen.iter().filter(|(id, _)| ended.contains(id)).filter_map(|(_, paths)| paths[0].parent());
+            emptied.for_each(|folder| _ = fs::remove_dir(folder));
         }
         Ok(count)
     }
