@@ -12,7 +12,9 @@ const DATA_LENGTH: u64 = 1000;
 pub(crate) const LOGS: Target = Target {
     name: "logs",
     run: |input| {
-        let outcome = read_logs(Cursor::new(input), |entry| {
+        // Looking for one container reads a further index.
+        let only = "container_1_0001_01_000002".parse().ok().filter(|_| input.len() % 2 == 0);
+        let outcome = read_logs(Cursor::new(input), only, |entry| {
             let length = io::copy(&mut entry.content.take(u64::MAX), &mut io::sink())?;
             assert!(length <= entry.length);
             Ok(())

@@ -5,6 +5,8 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 
+use heddle_model::ContainerId;
+
 use super::encoding::{damaged, read_array};
 use super::java::{Object, visit_objects};
 use super::read::{LogEntry, Region, open_block, show_whole};
@@ -13,7 +15,11 @@ const MARK_BYTES: usize = 32;
 /// An index takes about 100 bytes for each file.
 const MOST_INDEX_BYTES: u32 = 256 << 20;
 
-pub fn read(file: &mut (impl Read + Seek), visit: &mut impl FnMut(LogEntry) -> io::Result<()>) -> io::Result<()> {
+pub fn read(
+    file: &mut (impl Read + Seek),
+    is_wanted: impl Fn(ContainerId) -> bool,
+    visit: &mut impl FnMut(LogEntry) -> io::Result<()>,
+) -> io::Result<()> {
     let (mut codec, mut logs) = (None, Vec::new());
     visit_objects(&index(file)?, |object| {
         codec = codec.take().or(object.text("compressName"));
@@ -27,6 +33,9 @@ pub fn read(file: &mut (impl Read + Seek), visit: &mut impl FnMut(LogEntry) -> i
     };
     for (name, log) in logs {
         let (container, length, region) = place(&log).ok_or_else(incomplete)?;
+        if !is_wanted(container) {
+            continue;
+        }
         let content = &mut open_block(file, codec.as_bytes(), region)?;
         show_whole(LogEntry { container, name: name.to_string(), length, content }, visit)?;
     }

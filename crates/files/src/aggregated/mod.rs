@@ -23,3 +23,4 @@ const MAGIC: [u8; 16] = 0xd111_d368_91b5_d7b6_39df_4140_92ba_e150_u128.to_be_byt
 /// Major 1 and minor 0, of the container format and of TFile alike.
 const VERSION: [u8; 4] = [0, 1, 0, 0];
 const BLOCK_INDEX: &str = "data:BCFile.index";
+const KEY_INDEX: &str = "data:TFile.index";

@@ -6,7 +6,7 @@ use flate2::read::ZlibDecoder;
 use heddle_model::ContainerId;
 
 use super::encoding::{damaged, read_array, read_count, read_java_text, read_number, read_sized};
-use super::{BLOCK_INDEX, MAGIC, VERSION};
+use super::{BLOCK_INDEX, KEY_INDEX, MAGIC, VERSION};
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// Far above the blocks that one node's containers make, and small enough to hold in memory.
@@ -24,14 +24,24 @@ pub struct LogEntry<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Region(pub u64, pub u64);
 
-/// Shows `visit` every log file in `file`, in the order written.
-pub fn read_logs(mut file: impl Read + Seek, mut visit: impl FnMut(LogEntry) -> io::Result<()>) -> io::Result<()> {
+/// Shows `visit` every log file in `file`, or those of `only` one container, in the order written.
+pub fn read_logs(
+    mut file: impl Read + Seek,
+    only: Option<ContainerId>,
+    mut visit: impl FnMut(LogEntry) -> io::Result<()>,
+) -> io::Result<()> {
+    let is_wanted = |container| only.is_none_or(|only| only == container);
+    let mut visit = |entry: LogEntry| if is_wanted(entry.container) { visit(entry) } else { Ok(()) };
     let mut read_all = || {
         if read_array::<16>(&mut file)? != MAGIC {
-            return super::indexed::read(&mut file, &mut visit);
+            return super::indexed::read(&mut file, is_wanted, &mut visit);
         }
         let (codec, regions) = block_index(&mut file)?;
-        for region in regions {
+        let occupants = if only.is_some() { sole_occupants(&mut file, regions.len())? } else { Vec::new() };
+        for (number, region) in regions.into_iter().enumerate() {
+            if !occupants.get(number).copied().flatten().is_none_or(is_wanted) {
+                continue;
+            }
             let mut block = open_block(&mut file, &codec, region)?;
             while !block.fill_buf()?.is_empty() {
                 read_record(&mut block, &mut visit)?;
@@ -45,7 +55,7 @@ pub fn read_logs(mut file: impl Read + Seek, mut visit: impl FnMut(LogEntry) -> 
     })
 }
 
-fn block_index(file: &mut (impl Read + Seek)) -> io::Result<(Vec<u8>, Vec<Region>)> {
+fn open_named_block<'a>(file: &'a mut (impl Read + Seek), wanted: &str) -> io::Result<impl Read + 'a> {
     let trailer_bytes = (8 + VERSION.len() + MAGIC.len()) as u64;
     let not_a_tfile = || damaged("it does not end as a TFile does");
     let trailer_start = file.seek(SeekFrom::End(0))?.checked_sub(trailer_bytes).ok_or_else(not_a_tfile)?;
@@ -59,16 +69,34 @@ fn block_index(file: &mut (impl Read + Seek)) -> io::Result<(Vec<u8>, Vec<Region
     for _ in 0..read_count(&mut directory)? {
         let (name, codec, region) =
             (read_sized(&mut directory)?, read_sized(&mut directory)?, read_region(&mut directory)?);
-        found = found.or((name == BLOCK_INDEX.as_bytes()).then_some((codec, region)));
+        found = found.or((name == wanted.as_bytes()).then_some((codec, region)));
     }
     drop(directory);
-    let (codec, region) = found.ok_or_else(|| damaged("it has no index of blocks"))?;
-    let mut index = open_block(file, &codec, region)?;
+    let (codec, region) = found.ok_or_else(|| damaged("an index is missing"))?;
+    open_block(file, &codec, region)
+}
+
+fn block_index(file: &mut (impl Read + Seek)) -> io::Result<(Vec<u8>, Vec<Region>)> {
+    let mut index = open_named_block(file, BLOCK_INDEX)?;
     let (codec, count) = (read_sized(&mut index)?, read_count(&mut index)?);
     if count > MOST_BLOCKS {
         return Err(damaged("its index is too long"));
     }
     Ok((codec, (0..count).map(|_| read_region(&mut index)).collect::<io::Result<_>>()?))
+}
+
+/// For each of the blocks, its container if it holds nothing else.
+fn sole_occupants(file: &mut (impl Read + Seek), blocks: usize) -> io::Result<Vec<Option<ContainerId>>> {
+    let mut index = open_named_block(file, KEY_INDEX)?;
+    // The file's first key comes before each block's last key and its count of records.
+    read_sized(&mut index)?;
+    let occupant = |_| {
+        let entry = read_sized(&mut index)?;
+        let mut rest = entry.as_slice();
+        let (key, records) = (read_java_text(&mut read_sized(&mut rest)?.as_slice())?, read_count(&mut rest)?);
+        Ok(key.parse().ok().filter(|_| records == 1))
+    };
+    (0..blocks).map(occupant).collect()
 }
 
 fn read_region(from: &mut impl Read) -> io::Result<Region> {

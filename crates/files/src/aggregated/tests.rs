@@ -22,7 +22,7 @@ fn written(files: &Files, is_compressed: bool) -> Vec<u8> {
 
 fn read(bytes: &[u8]) -> io::Result<Files> {
     let mut files = Vec::new();
-    read_logs(Cursor::new(bytes), |entry| {
+    read_logs(Cursor::new(bytes), None, |entry| {
         let mut content = Vec::new();
         entry.content.read_to_end(&mut content)?;
         files.push((entry.name, content));
@@ -45,6 +45,27 @@ fn a_file_of_several_chunks_comes_back_whole() {
     let [plain, compressed] = [false, true].map(|is_compressed| written(&files, is_compressed));
     assert!(read(&plain).unwrap() == files && read(&compressed).unwrap() == files);
     assert!(compressed.len() < plain.len() / 10);
+}
+
+#[test]
+fn one_containers_files_are_found_without_reading_the_others() {
+    let ids = [1, 2, 3].map(|number| format!("container_1_0001_01_00000{number}").parse().unwrap());
+    let mut writer = LogWriter::new(Vec::new(), "ada", "*", false).unwrap();
+    for (id, name) in ids.into_iter().zip(["first", "second", "third"]) {
+        writer.container(id, |mut container| container.file(name, 1, &b"x"[..])).unwrap();
+    }
+    let mut bytes = writer.finish().unwrap();
+    let length_of_first = bytes.windows(8).position(|window| window == b"first\0\x011").unwrap() + 7;
+    bytes[length_of_first] = b'?';
+    assert!(read(&bytes).is_err());
+
+    let mut names = Vec::new();
+    let note = |entry: LogEntry| {
+        names.push(entry.name);
+        Ok(())
+    };
+    read_logs(Cursor::new(bytes), Some(ids[1]), note).unwrap();
+    assert_eq!(names, ["second"]);
 }
 
 #[test]
@@ -80,5 +101,6 @@ proptest! {
         prop_assert!(read(&bytes[..place]).unwrap_err().to_string().contains("damaged"));
         bytes[place] = byte;
         read(&bytes).ok();
+        read_logs(Cursor::new(bytes), "container_1_0001_01_000003".parse().ok(), |_| Ok(())).ok();
     }
 }

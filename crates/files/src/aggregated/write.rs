@@ -7,7 +7,7 @@ use flate2::write::ZlibEncoder;
 use heddle_model::ContainerId;
 
 use super::encoding::{java_text, put_number, put_sized};
-use super::{BLOCK_INDEX, MAGIC, VERSION};
+use super::{BLOCK_INDEX, KEY_INDEX, MAGIC, VERSION};
 
 const PLAIN: &[u8] = b"none";
 const ZLIB: &[u8] = b"gz";
@@ -76,7 +76,7 @@ impl<W: Write> LogWriter<W> {
             put_region(&mut regions, block.start, block.end - block.start, block.plain_bytes);
         }
 
-        let named = [(BLOCK_INDEX, regions), ("data:TFile.index", keys), ("data:TFile.meta", meta)];
+        let named = [(BLOCK_INDEX, regions), (KEY_INDEX, keys), ("data:TFile.meta", meta)];
         let mut directory = Vec::new();
         put_number(&mut directory, named.len() as i64);
         for (name, content) in named {

@@ -5,8 +5,8 @@ use std::io;
 use anyhow::{Context, Result};
 use heddle_files::aggregated::{self, LogEntry};
 use heddle_files::{Access, FileSystem, Location};
-use heddle_model::ApplicationId;
 use heddle_model::settings::NodeSettings;
+use heddle_model::{ApplicationId, ContainerId};
 
 /// One application's aggregated files beneath one root.
 pub struct Aggregated {
@@ -28,8 +28,14 @@ impl Aggregated {
         [own].into_iter().chain(others).map(beneath).collect()
     }
 
-    pub fn read(&self, location: &Location, visit: impl FnMut(LogEntry) -> io::Result<()>) -> Result<()> {
-        let read = self.files.open(&location.path).and_then(|file| aggregated::read_logs(file.into_source(), visit));
+    pub fn read(
+        &self,
+        location: &Location,
+        only: Option<ContainerId>,
+        visit: impl FnMut(LogEntry) -> io::Result<()>,
+    ) -> Result<()> {
+        let read =
+            self.files.open(&location.path).and_then(|file| aggregated::read_logs(file.into_source(), only, visit));
         read.with_context(|| location.to_string())
     }
 }

@@ -161,7 +161,7 @@ impl Logs {
         for found in aggregated {
             let Ok(found) = found.map_err(|error| failures.insert(format!("{error:#}"))) else { continue };
             for location in &found.locations {
-                note(&mut failures, found.read(location, |entry| self.print_entry(entry, only, &mut printed)))?;
+                note(&mut failures, found.read(location, only, |entry| self.print_entry(entry, &mut printed)))?;
             }
         }
         for file in &survey.files {
@@ -178,8 +178,8 @@ impl Logs {
         Ok(failures)
     }
 
-    fn print_entry(&self, entry: LogEntry, only: Option<ContainerId>, printed: &mut Headings) -> io::Result<()> {
-        if only.is_some_and(|id| id != entry.container) || !self.wants(&entry.name, entry.length == 0) {
+    fn print_entry(&self, entry: LogEntry, printed: &mut Headings) -> io::Result<()> {
+        if !self.wants(&entry.name, entry.length == 0) {
             return Ok(());
         }
         printed.show(entry.container, &entry.name)?;
