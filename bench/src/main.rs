@@ -3,6 +3,7 @@
 //! Each kind of work runs on one cluster at a time: on each fair set-up of stock YARN, of which the best result
 //! counts, and then on Heddle. Progress goes to standard error.
 
+mod containers;
 mod meter;
 mod probe;
 mod setup;

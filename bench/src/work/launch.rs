@@ -1,15 +1,15 @@
 //! Real containers on one real node: how many short ones run in a second, and how soon a master starts.
 
-use std::fs;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use heddle_compat::simulated::{self, Client, Simulation, eventually};
 use heddle_compat::{Bundle, Cluster, Run};
-use heddle_model::{ApplicationState, Ask, LaunchSpec, Master, MasterSpec, Resource, Submission};
+use heddle_model::{ApplicationState, Ask, Master, MasterSpec, Resource, Submission};
 use heddle_wire::protocol::client;
 
+use crate::containers::{stamping, time_until_stamp};
 use crate::meter::median_milliseconds;
 use crate::setup::Setup;
 use crate::table::{Figure, Unit};
@@ -44,12 +44,12 @@ fn short_containers(cluster: &Cluster, setup: Setup) -> Result<f64> {
 async fn submit(cluster: &Cluster, user: &Client) -> Result<Duration> {
     let id = user.new_application().await?;
     let stamp = cluster.folder().join(id.to_string());
-    let launch = LaunchSpec { commands: vec![format!("date +%s%N >{}", stamp.display())], ..LaunchSpec::default() };
+    let launch = stamping(&stamp);
     let spec = MasterSpec { asks: vec![Ask::anywhere(0, Resource::new(128, 1), 1)], launch };
     let request =
         (&Submission { maximum_attempts: Some(1), ..Submission::new(id, Master::Launched(Arc::new(spec))) }).into();
 
-    let submitted = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH)?;
+    let submitted = SystemTime::now();
     client::submit_application(&user.connection, &request).await?;
     // Asking the manager for news would slow what is being timed, so at first only the file is watched.
     for _ in 0..200 {
@@ -62,5 +62,5 @@ async fn submit(cluster: &Cluster, user: &Client) -> Result<Duration> {
     });
     let report = report.await?;
     ensure!(stamp.exists(), "the master did not run: {}", report.diagnostics());
-    Ok(Duration::from_nanos(fs::read_to_string(stamp)?.trim().parse()?).saturating_sub(submitted))
+    time_until_stamp(submitted, &stamp)
 }

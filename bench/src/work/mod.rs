@@ -1,13 +1,16 @@
 //! The kinds of work that are measured.
 
+mod adopt;
 mod allocate;
 mod applications;
+mod archives;
 mod churn;
 mod commands;
 mod flood;
 mod jobs;
 mod large_services;
 mod launch;
+mod logs;
 mod pages;
 mod placement;
 mod priorities;
@@ -75,6 +78,12 @@ pub enum Work {
     Recovery,
     /// Node CPU for a gigabyte of shuffle, in small parts and in large
     Shuffle,
+    /// A node's restart, with 100 and 1,000 containers to adopt
+    Adopt,
+    /// Only when named: localizing archives of many small files and of a few large ones
+    Archives,
+    /// Only when named: reading and aggregating logs
+    Logs,
     /// Only when named: the wall time of a small Spark job
     Spark,
     /// Only when named: the wall time of a small MapReduce job
@@ -90,6 +99,8 @@ impl Work {
         !matches!(
             self,
             Self::Spark
+                | Self::Archives
+                | Self::Logs
                 | Self::MapReduce
                 | Self::Tez
                 | Self::Flink
@@ -110,6 +121,7 @@ impl Work {
     pub fn setups(self, short: bool) -> Vec<Setup> {
         let stock: &[bool] = match self {
             Self::Pages
+            | Self::Adopt
             | Self::Placement
             | Self::AllocateHuge
             | Self::Awkward
@@ -148,6 +160,9 @@ impl Work {
             Self::Applications => applications::measure(setup),
             Self::Launch => launch::measure(setup),
             Self::Shuffle => shuffle::measure(setup),
+            Self::Adopt => adopt::measure(setup),
+            Self::Archives => archives::measure(setup),
+            Self::Logs => logs::measure(setup),
             Self::Spark => jobs::spark(setup),
             Self::MapReduce => jobs::map_reduce(setup),
             Self::Tez => jobs::tez(setup),

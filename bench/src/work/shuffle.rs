@@ -4,11 +4,10 @@ use std::io;
 use std::ops::Range;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use heddle_compat::simulated::{self, Simulation};
-use heddle_compat::{Port, Reducer, wait_until};
-use heddle_model::{Ask, Resource};
+use anyhow::{Result, ensure};
+use heddle_compat::{Port, Reducer, simulated, wait_until};
 
+use crate::containers::{granted, launch_all};
 use crate::meter::Processes;
 use crate::setup::Setup;
 use crate::table::{Figure, Unit};
@@ -36,11 +35,9 @@ pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
     let cluster = plan.site(|site| site.set("mapred-site.xml", "mapreduce.shuffle.port", port.number())).start()?;
     let started = cluster.folder().join("started");
     let application = simulated::run(async {
-        let mut master = Simulation::new(&cluster).client("bench").await?.start_unmanaged(|_| {}).await?;
-        master.ask([Ask::anywhere(1, Resource::new(128, 1), 1)]).await?;
-        master.allocate_until("a container", |master| !master.held.is_empty()).await?;
-        let id = *master.held.keys().next().context("no container is held")?;
-        master.launch(id, &Reducer::launch(&format!("touch {}", started.display()))).await.map(|()| id.application())
+        let master = granted(&cluster, 1).await?;
+        launch_all(&master, &Reducer::launch(&format!("touch {}", started.display()))).await?;
+        Ok(master.attempt.application)
     })?;
     wait_until("the node to know the job", || Ok(started.exists()))?;
     let reducer = Reducer::new(&cluster.nodes[0], &port, "bench", application);

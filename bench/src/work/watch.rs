@@ -3,28 +3,25 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use heddle_compat::simulated::{self, Simulation};
-use heddle_compat::{Cluster, Product, Run, wait_until};
-use heddle_model::{Ask, ContainerId, LaunchSpec, Resource};
+use heddle_compat::{Product, Run, simulated, wait_until};
 
+use crate::containers::{command, granted, launch_all, with_room_for};
 use crate::meter::Processes;
 use crate::setup::Setup;
 use crate::table::{Figure, Unit, grouped};
-
-const SIZE: Resource = Resource::new(128, 1);
 
 /// Makes a file named after its process id in the folder `$1` once its `$2` children are there.
 const SLEEPERS: &str = r#"for ((i = 0; i < $2; i++)); do sleep 3600 & done; : >"$1/$$"; wait"#;
 
 pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
     let (containers, unrelated) = setup.size((100, 2000), (10, 100));
-    let plan = setup.plan().yarn("yarn.nodemanager.resource.memory-mb", 16384).java_option("-Xmx128m");
-    let cluster = plan.yarn("yarn.nodemanager.resource.cpu-vcores", 128).start()?;
+    let cluster = with_room_for(setup.plan(), containers).java_option("-Xmx128m").start()?;
     let (script, ready) = (cluster.scratch.write("sleepers", SLEEPERS)?, cluster.folder().join("ready"));
     fs::create_dir(&ready)?;
     let wait_for_scripts = |count| wait_until("the processes to start", || Ok(fs::read_dir(&ready)?.count() == count));
 
-    start_containers(&cluster, containers, format!("exec bash {} {} 2", script.display(), ready.display()))?;
+    let launch = command(format!("exec bash {} {} 2", script.display(), ready.display()));
+    simulated::run(async { launch_all(&granted(&cluster, containers).await?, &launch).await })?;
     wait_for_scripts(containers)?;
     std::thread::sleep(setup.warm_up());
     let shells = fs::read_dir(&ready)?.map(|file| Ok(file?.file_name().to_string_lossy().parse()?));
@@ -47,17 +44,4 @@ pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
         Figure::new(crowded, in_a_crowd, Unit::PercentOfCore).target("no growth"),
         Figure::new(holding, megabytes, Unit::Megabytes).target("10x"),
     ])
-}
-
-fn start_containers(cluster: &Cluster, count: usize, command: String) -> Result<()> {
-    simulated::run(async {
-        let mut master = Simulation::new(cluster).client("bench").await?.start_unmanaged(|_| {}).await?;
-        master.ask([Ask::anywhere(1, SIZE, count.try_into()?)]).await?;
-        master.allocate_until("all containers", |master| master.held.len() == count).await?;
-        let launch = LaunchSpec { commands: vec![command], ..LaunchSpec::default() };
-        for container in master.held.keys().copied().collect::<Vec<ContainerId>>() {
-            master.launch(container, &launch).await?;
-        }
-        Ok(())
-    })
 }
