@@ -1,6 +1,6 @@
 //! The conversation between a [`Family`](crate::Family) and its keeper: lines of JSON on a Unix socket.
 //!
-//! A new keeper first reads a [`Launch`](crate::Launch). These messages are part of the record's format, since a
+//! A keeper with no family first reads a [`Launch`](crate::Launch). These messages are part of the record's format, since a
 //! keeper may be older than the program that adopts it.
 
 use std::io::{self, ErrorKind, Read, Write};
@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use rustix::net::RecvFlags;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -26,10 +27,15 @@ pub(crate) enum Order {
 /// From a keeper.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum News {
-    Started { birth: Box<Birth>, pid: u32 },
+    Started {
+        birth: Box<Birth>,
+        pid: u32,
+    },
     Failed(Failure),
     Unkillable(Vec<Process>),
     Ended(End),
+    /// The family has ended, and the keeper waits here for another launch. Only its starter is ever told this.
+    Freed(End),
 }
 
 pub(crate) enum Received<Message> {
@@ -53,8 +59,29 @@ impl Channel {
         self.stream.set_nonblocking(true)
     }
 
+    /// The same connection, blocking again, for the conversation about another family.
+    pub(crate) fn renew(&self) -> io::Result<Self> {
+        self.stream.set_nonblocking(false)?;
+        self.stream.try_clone().map(Self::new)
+    }
+
     pub(crate) fn send(&self, message: &impl Serialize) -> io::Result<()> {
         (&self.stream).write_all(&line(message)?)
+    }
+
+    /// Blocks for the next message and reads nothing beyond it, so that the socket stays readable if more has come.
+    pub(crate) fn receive_alone<Message: DeserializeOwned>(&mut self) -> Received<Message> {
+        let mut bytes = [0; 2048];
+        while !self.unread.ends_with(b"\n") {
+            let peek = || rustix::net::recv(&self.stream, &mut bytes, RecvFlags::PEEK);
+            let Ok((length @ 1.., _)) = rustix::io::retry_on_intr(peek) else { return Received::Closed };
+            let length = bytes[..length].iter().position(|&byte| byte == b'\n').map_or(length, |last| last + 1);
+            if self.stream.read_exact(&mut bytes[..length]).is_err() {
+                return Received::Closed;
+            }
+            self.unread.extend_from_slice(&bytes[..length]);
+        }
+        self.receive()
     }
 
     /// The next message. One that this version does not know is passed over.
@@ -101,6 +128,16 @@ mod tests {
     fn assert_same_again<Message: Serialize + DeserializeOwned>(text: &str) {
         let message: Message = serde_json::from_str(text).unwrap();
         assert_eq!(serde_json::to_string(&message).unwrap(), text);
+    }
+
+    #[test]
+    fn what_follows_a_message_that_is_received_alone_stays_in_the_socket() {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        let (mut ours, theirs, long) = (Channel::new(ours), Channel::new(theirs), "x".repeat(5000));
+        [&long[..], "next"].iter().for_each(|message| theirs.send(message).unwrap());
+        drop(theirs);
+        assert!(matches!(ours.receive_alone::<String>(), Received::Message(first) if first == long));
+        assert_eq!(io::read_to_string(ours.stream).unwrap(), "\"next\"\n");
     }
 
     /// A keeper of format 1 may run for months beside newer programs. An end has the same form in its record.

@@ -4,11 +4,13 @@ use std::io::ErrorKind;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Weak;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 
 use crate::channel::{Channel, News, Order, Received};
+use crate::idle::IdleKeepers;
 use crate::record::{self, Birth, Record};
 use crate::{End, Error, Limits, Process, Recipient, Sample, Tracker, lost, system, tracker};
 
@@ -30,6 +32,9 @@ pub struct Family {
     rate_window_start: Option<(Instant, Duration)>,
     unkillable: Vec<Process>,
     end: Option<End>,
+    /// Where the keeper goes if it is free once this handle is dropped.
+    idle_keepers: Weak<IdleKeepers>,
+    is_keeper_free: bool,
 }
 
 impl Family {
@@ -45,7 +50,7 @@ impl Family {
             None => (UnixStream::pair().map_err(Error::Keeper)?.0, None),
         };
         let pid = record.command.map(|command| command.pid);
-        let mut family = Self::attach(record_folder.to_owned(), Channel::new(stream), birth, pid)?;
+        let mut family = Self::attach(record_folder.to_owned(), Channel::new(stream), birth, pid, Weak::new())?;
         if let Some(end) = record.end {
             family.conclude(end, Vec::new());
         }
@@ -57,6 +62,7 @@ impl Family {
         channel: Channel,
         birth: Option<&Birth>,
         pid: Option<u32>,
+        idle_keepers: Weak<IdleKeepers>,
     ) -> Result<Self, Error> {
         channel.stop_blocking().map_err(Error::Keeper)?;
         Ok(Self {
@@ -68,6 +74,8 @@ impl Family {
             rate_window_start: None,
             unkillable: Vec::new(),
             end: None,
+            idle_keepers,
+            is_keeper_free: false,
         })
     }
 
@@ -85,6 +93,10 @@ impl Family {
             match self.channel.receive() {
                 Received::Message(News::Unkillable(processes)) => self.unkillable = processes,
                 Received::Message(News::Ended(end)) => self.conclude(end, Vec::new()),
+                Received::Message(News::Freed(end)) => {
+                    self.is_keeper_free = true;
+                    self.conclude(end, Vec::new());
+                }
                 Received::Message(News::Started { .. } | News::Failed(_)) => {}
                 Received::Nothing => return None,
                 Received::Closed => {
@@ -187,7 +199,17 @@ impl Family {
     pub fn discard(mut self) -> Result<(), Error> {
         match self.try_end() {
             Some(_) => record::remove(&self.record_folder),
-            None => Err(Error::Record { path: self.record_folder, reason: "its family is still running".into() }),
+            None => {
+                Err(Error::Record { path: self.record_folder.clone(), reason: "its family is still running".into() })
+            }
+        }
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        if let Some(idle) = self.idle_keepers.upgrade().filter(|_| self.is_keeper_free) {
+            idle.add(&self.channel);
         }
     }
 }

@@ -21,6 +21,7 @@ mod error;
 mod family;
 mod fields;
 mod identity;
+mod idle;
 mod keeper;
 mod launch;
 mod lost;

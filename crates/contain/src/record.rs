@@ -1,6 +1,6 @@
 //! A family's record folder: the keeper's socket, and a file to which the keeper appends lines of JSON.
 //!
-//! The socket answers exactly while the keeper lives, so no pid is trusted to say so. The first line is written before
+//! The socket answers exactly while the keeper has the family, so no pid is trusted to say so. The first line is written before
 //! the command or its cgroups exist. A last line with no newline was cut short and does not count. Nothing is synced:
 //! what loses unwritten data also ends the family.
 

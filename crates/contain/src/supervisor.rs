@@ -7,12 +7,14 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{PathBuf, absolute};
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use crate::channel::{Channel, News, Received};
 use crate::error::Failure;
+use crate::idle::IdleKeepers;
 use crate::keeper::{ARGUMENT, VARIABLE};
 use crate::{Abilities, Backend, Error, Family, Launch, Step};
 
@@ -29,7 +31,13 @@ pub struct Options {
 /// Starts families. Dropping it leaves them running.
 pub struct Supervisor {
     abilities: Abilities,
-    nursery: Mutex<UnixStream>,
+    nursery: Mutex<Nursery>,
+}
+
+struct Nursery {
+    socket: UnixStream,
+    /// Its own children: a keeper must have a nursery above it, to kill the family if the keeper is lost.
+    idle: Arc<IdleKeepers>,
 }
 
 impl Supervisor {
@@ -55,14 +63,13 @@ impl Supervisor {
             record_folder: resolve(Step::Record, &launch.record_folder)?,
             ..launch.clone()
         };
-        let mut channel = self.new_keeper().map_err(Error::Keeper)?;
-        let sent = channel.send(&launch);
-        if sent.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidData) {
-            return Err(Failure::new(Step::Execute, &launch.program, io::Error::other("a path is not UTF-8")).into());
-        }
-        match channel.receive() {
+        let (mut channel, idle) = match self.tell_idle_keeper(&launch) {
+            Some(told) => told,
+            None => self.tell_new_keeper(&launch)?,
+        };
+        match channel.receive_alone() {
             Received::Message(News::Started { birth, pid }) => {
-                Family::attach(launch.record_folder, channel, Some(&birth), Some(pid))
+                Family::attach(launch.record_folder, channel, Some(&birth), Some(pid), idle)
             }
             Received::Message(News::Failed(failure)) => Err(failure.into()),
             // The keeper died, perhaps with the command already running.
@@ -71,14 +78,35 @@ impl Supervisor {
         }
     }
 
-    fn new_keeper(&self) -> io::Result<Channel> {
-        let (ours, theirs) = UnixStream::pair()?;
-        let mut nursery = self.nursery.lock().unwrap_or_else(PoisonError::into_inner);
-        if hand_over(&nursery, &theirs).is_err() {
-            *nursery = start_nursery(&self.abilities)?;
-            hand_over(&nursery, &theirs)?;
+    fn tell_idle_keeper(&self, launch: &Launch) -> Option<(Channel, Weak<IdleKeepers>)> {
+        let nursery = self.nursery();
+        let (channel, idle) = (nursery.idle.take()?, Arc::downgrade(&nursery.idle));
+        // The nursery says nothing after its greeting, so all that can be read is its end.
+        let has_nursery = rustix::net::recv(&nursery.socket, &mut [0], RecvFlags::DONTWAIT) == Err(Errno::AGAIN);
+        drop(nursery);
+        (has_nursery && channel.send(launch).is_ok()).then_some((channel, idle))
+    }
+
+    fn tell_new_keeper(&self, launch: &Launch) -> Result<(Channel, Weak<IdleKeepers>), Error> {
+        let (channel, idle) = self.new_keeper().map_err(Error::Keeper)?;
+        if channel.send(launch).is_err_and(|error| error.kind() == io::ErrorKind::InvalidData) {
+            return Err(Failure::new(Step::Execute, &launch.program, io::Error::other("a path is not UTF-8")).into());
         }
-        Ok(Channel::new(ours))
+        Ok((channel, idle))
+    }
+
+    fn new_keeper(&self) -> io::Result<(Channel, Weak<IdleKeepers>)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut nursery = self.nursery();
+        if hand_over(&nursery.socket, &theirs).is_err() {
+            *nursery = start_nursery(&self.abilities)?;
+            hand_over(&nursery.socket, &theirs)?;
+        }
+        Ok((Channel::new(ours), Arc::downgrade(&nursery.idle)))
+    }
+
+    fn nursery(&self) -> MutexGuard<'_, Nursery> {
+        self.nursery.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -91,7 +119,7 @@ fn hand_over(nursery: &UnixStream, connection: &UnixStream) -> io::Result<()> {
     Ok(rustix::io::retry_on_intr(send).map(drop)?)
 }
 
-fn start_nursery(abilities: &Abilities) -> io::Result<UnixStream> {
+fn start_nursery(abilities: &Abilities) -> io::Result<Nursery> {
     let unwired = || io::Error::other("this program does not call serve_keepers_if_asked first");
     if std::env::var_os(VARIABLE).is_some() {
         return Err(unwired());
@@ -111,7 +139,7 @@ fn start_nursery(abilities: &Abilities) -> io::Result<UnixStream> {
     let mut greeting = String::new();
     io::BufRead::read_line(&mut io::BufReader::new(&ours), &mut greeting)?;
     match greeting.strip_suffix('\n') {
-        Some("") => Ok(ours),
+        Some("") => Ok(Nursery { socket: ours, idle: Arc::default() }),
         Some(complaint) => Err(io::Error::other(complaint)),
         None if status.code().is_some() => Err(unwired()),
         None => Err(io::Error::other(format!("it ended with {status}"))),

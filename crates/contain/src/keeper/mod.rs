@@ -1,6 +1,6 @@
 //! The processes that stand between a program and its families.
 //!
-//! The program executes itself once, to become the *nursery*, which forks a *keeper* for each family. Forks of one
+//! The program executes itself once, to become the *nursery*, which forks the families' *keepers*. Forks of one
 //! small process start several times faster than executions of a large binary, and share nearly all their memory.
 //! Neither ever has a second thread, so both may allocate after a fork.
 

@@ -3,8 +3,9 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
-use heddle_contain::{Account, Cause, Error, Family, Launch, Status, Step};
+use heddle_contain::{Account, Backend, Cause, Error, Family, Launch, Status, Step, Supervisor};
 
 use crate::machine::{NOBODY, is_root};
 use crate::rig::{Case, Rig, Scene};
@@ -17,6 +18,7 @@ pub fn cases() -> Vec<Case> {
         failures_name_their_cause,
         a_record_folder_holds_one_family,
         starts_may_overlap,
+        a_keeper_serves_again_as_if_new,
     ];
     cases.extend(match is_root() {
         true => crate::cases![an_account_has_only_its_own_rights],
@@ -122,6 +124,32 @@ fn starts_may_overlap(rig: &Rig) {
             });
         }
     });
+}
+
+fn a_keeper_serves_again_as_if_new(rig: &Rig) {
+    let supervisor = Supervisor::new(&rig.options).expect("a supervisor");
+    let start = |script: &str| {
+        let scene = Scene::with_memory_limit(&format!("nice; ls /dev/fd; {script}"), 64);
+        (supervisor.start(&scene.launch).expect("the family starts"), scene)
+    };
+    let keeper = |scene: &Scene| scene.record()["Birth"]["keeper"].take();
+
+    // It spins until it has had a second of CPU.
+    let (mut family, mut first) = start("ulimit -t 1; while :; do :; done");
+    let busy = first.await_end(&mut family);
+    family.stop(Duration::ZERO).expect("a late order does nothing");
+    let (mut meanwhile, mut second) = start("exit 2");
+    second.await_end(&mut meanwhile);
+    assert_ne!(keeper(&second), keeper(&first), "a handle on its family is left");
+
+    drop(family);
+    let (mut family, mut third) = start("exit 3");
+    let end = third.await_end(&mut family);
+    let has_cgroup = matches!(supervisor.abilities().cpu_time_backend(), Backend::CgroupV1 | Backend::CgroupV2);
+    assert_eq!(keeper(&third) == keeper(&first), has_cgroup);
+    assert_eq!((end.cause, end.status, &third.output), (Cause::Exited, Some(Status::Code(3)), &first.output));
+    assert!(end.cpu_time < busy.cpu_time, "{:?} includes the earlier family's time", end.cpu_time);
+    assert_eq!(first.adopt().try_end(), Some(busy));
 }
 
 fn an_account_has_only_its_own_rights(rig: &Rig) {
