@@ -100,6 +100,10 @@ fn stock_nodes_logs_are_read_live_and_in_both_formats_and_damage_is_named() -> R
         kill_and_aggregate(&cluster, &job).await?;
         cluster.nodes.iter_mut().try_for_each(|node| node.daemon.kill())?;
         assert_eq!(lines(&cluster, &job)?, expected);
+        for id in ids {
+            let own = cluster.heddle()?.args(["logs", &id.to_string(), "--file", "stdout"]).succeed()?.stdout;
+            assert_eq!(own.lines().count(), 100_001);
+        }
 
         let folder = cluster.folder().join(format!("tmp/logs/ada/bucket-logs-tfile/0001/{}", job.id));
         let mut files = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
