@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::channel::Channel;
 
-/// Each holds a little memory for as long as its supervisor lives.
+/// Each holds a little memory until it is dismissed.
 const MOST_IDLE: usize = 16;
 
 /// A keeper ends when its channel is dropped.
@@ -23,6 +23,10 @@ impl IdleKeepers {
 
     pub(crate) fn take(&self) -> Option<Channel> {
         self.lock().pop()
+    }
+
+    pub(crate) fn dismiss(&self) {
+        self.lock().clear();
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Channel>> {

@@ -78,6 +78,11 @@ impl Supervisor {
         }
     }
 
+    /// Ends the few keepers that wait for another family after a small one. Otherwise they end with the supervisor.
+    pub fn dismiss_idle_keepers(&self) {
+        self.nursery().idle.dismiss();
+    }
+
     fn tell_idle_keeper(&self, launch: &Launch) -> Option<(Channel, Weak<IdleKeepers>)> {
         let nursery = self.nursery();
         let (channel, idle) = (nursery.idle.take()?, Arc::downgrade(&nursery.idle));

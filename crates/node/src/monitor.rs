@@ -1,4 +1,5 @@
-//! The node's one timer: it measures containers and the machine for the reports, and looks at the size of logs.
+//! The node's one timer: it measures containers and the machine for the reports, looks at the size of logs, and
+//! lets go of what has had its time.
 
 use std::sync::Arc;
 
@@ -64,6 +65,7 @@ impl Monitor {
         *host.readings.lock() = readings;
         self.logs.look(host, &containers);
         host.expire_spent_ids();
+        host.supervisor.dismiss_idle_keepers();
         self
     }
 }
