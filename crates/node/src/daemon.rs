@@ -113,10 +113,6 @@ impl Node {
         &self.host.id
     }
 
-    pub fn rpc_address(&self) -> SocketAddr {
-        self.server.address()
-    }
-
     pub fn web_address(&self) -> SocketAddr {
         self.web_address
     }

@@ -1,11 +1,12 @@
 //! Copies containers' output to ours, so that many streams can share it without mixing their lines.
 
+use std::borrow::Cow;
 use std::io::{self, IsTerminal, Read, Write};
 
 use super::terminal::plain;
 
 /// A longer line is passed on in parts, so that a log with no line feeds cannot fill memory.
-const LONGEST_LINE_BYTES: usize = 64 * 1024;
+const LONGEST_LINE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -22,9 +23,18 @@ pub fn copy_lines(source: impl Read, prefix: &str, stream: Stream) -> io::Result
     }
 }
 
-fn copy(mut source: impl Read, prefix: &str, as_text: bool, mut target: impl Write) -> io::Result<()> {
-    let mut pending = Vec::new();
-    let mut chunk = vec![0; LONGEST_LINE_BYTES];
+fn copy(source: impl Read, prefix: &str, as_text: bool, target: impl Write) -> io::Result<()> {
+    pass_on(source, as_text || !prefix.is_empty(), |lines| decorate(lines, prefix, as_text).into(), target)
+}
+
+/// Copies until `source` ends, through `show`. With `in_lines`, bytes are held back to the end of a line.
+pub fn pass_on(
+    mut source: impl Read,
+    in_lines: bool,
+    show: impl Fn(&[u8]) -> Cow<[u8]>,
+    mut target: impl Write,
+) -> io::Result<()> {
+    let (mut pending, mut chunk) = (Vec::new(), [0; 32 * 1024]);
     loop {
         let outcome = source.read(&mut chunk);
         if outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {
@@ -32,16 +42,18 @@ fn copy(mut source: impl Read, prefix: &str, as_text: bool, mut target: impl Wri
         }
         let count = *outcome.as_ref().unwrap_or(&0);
         pending.extend_from_slice(&chunk[..count]);
-        let ready = match pending.iter().rposition(|byte| *byte == b'\n') {
-            _ if count == 0 || prefix.is_empty() && !as_text => pending.len(),
-            Some(last) => last + 1,
+        let ready = match chunk[..count].iter().rposition(|&byte| byte == b'\n') {
+            _ if count == 0 || !in_lines => pending.len(),
+            Some(last) => pending.len() - count + last + 1,
             None if pending.len() >= LONGEST_LINE_BYTES => pending.len(),
             None => 0,
         };
-        // One write holds the stream's lock, which keeps other threads' lines out.
-        target.write_all(&decorate(&pending[..ready], prefix, as_text))?;
-        target.flush()?;
-        pending.drain(..ready);
+        if ready > 0 {
+            // One write holds the stream's lock, which keeps other threads' lines out.
+            target.write_all(&show(&pending[..ready]))?;
+            target.flush()?;
+            pending.drain(..ready);
+        }
         if count == 0 {
             return outcome.map(drop);
         }

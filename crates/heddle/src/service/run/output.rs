@@ -7,10 +7,8 @@ use heddle_api::Client;
 use heddle_api::node::RawLogQuery;
 use heddle_model::ContainerId;
 
-use crate::client::lines::{Stream, copy_lines};
+use crate::client::lines::{self, Stream, copy_lines};
 
-/// A longer line is passed on in parts, so that output with no line feeds cannot fill memory.
-const LONGEST_LINE_BYTES: usize = 1 << 20;
 /// How long a node may be away, as it is while its daemon restarts.
 const NODE_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -34,28 +32,8 @@ pub fn copy(node: Client, container: ContainerId, index: u32, stream: Stream, st
     }
 }
 
-fn pass_on(mut source: impl Read, style: Style, mut target: impl Write) -> io::Result<()> {
-    let (mut pending, mut chunk) = (Vec::new(), [0; 32 * 1024]);
-    loop {
-        let outcome = source.read(&mut chunk);
-        let count = *outcome.as_ref().unwrap_or(&0);
-        pending.extend_from_slice(&chunk[..count]);
-        let ready = match chunk[..count].iter().rposition(|&byte| byte == b'\n') {
-            _ if count == 0 || style == Style::Raw => pending.len(),
-            Some(last) => pending.len() - count + last + 1,
-            None if pending.len() >= LONGEST_LINE_BYTES => pending.len(),
-            None => 0,
-        };
-        if ready > 0 {
-            // One write holds the stream's lock, which keeps other threads' lines out.
-            target.write_all(&pending[..ready])?;
-            target.flush()?;
-            pending.drain(..ready);
-        }
-        if count == 0 {
-            return outcome.map(drop);
-        }
-    }
+fn pass_on(source: impl Read, style: Style, target: impl Write) -> io::Result<()> {
+    lines::pass_on(source, style != Style::Raw, |bytes| bytes.into(), target)
 }
 
 /// A followed log that takes up again where a broken connection left off.
