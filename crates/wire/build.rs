@@ -8,8 +8,8 @@ use prost::Message;
 use prost_types::DescriptorProto;
 use prost_types::field_descriptor_proto::Type;
 
-/// Its handler answers with bytes: see `src/direct.rs`.
-const WRITTEN_DIRECTLY: &str = "AllocateResponse";
+/// Their handlers answer with bytes: see `src/direct.rs`.
+const WRITTEN_DIRECTLY: [&str; 2] = ["AllocateResponse", "ApplicationsResponse"];
 
 struct MethodLists;
 
@@ -20,9 +20,9 @@ impl prost_build::ServiceGenerator for MethodLists {
             .iter()
             .map(|method| {
                 let prost_build::Method { name, proto_name, input_type, output_type, .. } = method;
-                let answer = match output_type.as_str() {
-                    WRITTEN_DIRECTLY => "crate::Written".to_owned(),
-                    _ => format!("messages::{output_type}"),
+                let answer = match WRITTEN_DIRECTLY.contains(&output_type.as_str()) {
+                    true => "crate::Written".to_owned(),
+                    false => format!("messages::{output_type}"),
                 };
                 format!("{name} = {proto_name:?}({input_type}) -> {output_type} as {answer};\n")
             })

@@ -9,6 +9,7 @@ use heddle_model::{
     ApplicationRecord, ApplicationReport, AttemptId, Caller, ContainerId, Links, MasterKind, NodeState, RecordFilter,
     Refusal, RefusalKind,
 };
+use heddle_wire::Written;
 use heddle_wire::convert::{self, ApplicationFilter, NodeLabel, ReportContext};
 use heddle_wire::messages::{self, Empty};
 use heddle_wire::protocol::client::{self, Handler};
@@ -122,19 +123,20 @@ impl Handler for ClientPort {
         &self,
         caller: &Caller,
         request: messages::ApplicationsRequest,
-    ) -> Result<messages::ApplicationsResponse, Refusal> {
+    ) -> Result<Written, Refusal> {
         let only_viewable = request.scope() == messages::ApplicationsScope::Viewable;
         let (filter, view) = (ApplicationFilter::try_from(request)?, self.engine.view().await);
-        let mut reports = Vec::new();
+        let (mut response, mut listed) = (Written::default(), 0);
         for report in view.applications.values().filter(|report| filter.matches(&report.record, caller)) {
-            if reports.len() >= filter.limit() {
+            if listed >= filter.limit() {
                 break;
             }
             if !only_viewable || self.engine.has_right(caller, &report.record, Right::View).await {
-                reports.push(self.report(caller, report).await);
+                response.add_application(&self.report(caller, report).await);
+                listed += 1;
             }
         }
-        Ok(messages::ApplicationsResponse { reports })
+        Ok(response)
     }
 
     async fn force_kill_application(

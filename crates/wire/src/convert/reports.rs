@@ -7,6 +7,7 @@ use heddle_model::{
 
 use super::client::iso_8601;
 use super::{number, same_variants, signed};
+use crate::direct::Written;
 use crate::messages::{self, TimeoutKind};
 
 /// What YARN shows where there is nothing to show. Some clients wait for it to change.
@@ -147,9 +148,7 @@ impl ReportContext<'_> {
         };
         messages::TimeoutReportEntry { kind: Some(timeout.kind), timeout: Some(timeout) }
     }
-}
 
-impl ReportContext<'_> {
     pub fn container(&self, report: &ContainerReport) -> messages::ContainerReport {
         let (grant, scheme) = (&report.grant, self.links.scheme);
         messages::ContainerReport {
@@ -166,6 +165,13 @@ impl ReportContext<'_> {
             node_http_address: Some(scheme.origin(grant.http_address())),
             execution_type: Some(messages::ExecutionType::Guaranteed.into()),
         }
+    }
+}
+
+impl Written {
+    /// Adds to an `ApplicationsResponse`. A report is twice as large built as written, so a listing keeps none built.
+    pub fn add_application(&mut self, report: &messages::ApplicationReport) {
+        self.message(1, report);
     }
 }
 
