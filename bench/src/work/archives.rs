@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use heddle_compat::{Cluster, simulated};
+use heddle_compat::{Cluster, Product, simulated};
 use heddle_model::{LocalResource, ResourceKind, ResourceUrl, Visibility};
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
@@ -24,7 +24,10 @@ const FILES_IN_A_FOLDER: usize = 50;
 
 pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
     let (cluster, mut figures) = (setup.quick_plan().start()?, Vec::new());
-    let shapes = setup.size(&SHAPES[..], &[(100, 4)]);
+    // Stock forks for each file of a zip, and would take many minutes over more.
+    let is_stock = setup.product == Product::Stock;
+    let shapes = Vec::from_iter(SHAPES.into_iter().filter(|(count, _)| !is_stock || *count <= 5_000));
+    let shapes = setup.size(&shapes[..], &[(100, 4)]);
     let text = text(shapes.iter().map(|(_, kilobytes)| kilobytes * 2000).max().unwrap_or(0));
     for (number, &(count, kilobytes)) in shapes.iter().enumerate() {
         let bytes = kilobytes * 1000;
@@ -37,7 +40,7 @@ pub fn measure(setup: Setup) -> Result<Vec<Figure>> {
             let (out, files) = (BufWriter::new(File::create(&path)?), (0..count).map(file));
             if kind == "zip" { write_zip(out, files) } else { write_tar(out, files) }?;
             // The first archive warms the node up.
-            let runs = if number == 0 { setup.size(5, 1) } else { 1 };
+            let runs = if number == 0 && !is_stock { setup.size(3, 1) } else { 1 };
             let times = (0..runs).map(|_| localize(&cluster, &path)).collect::<Result<_>>()?;
             let work = format!("A {kind} of {} files of {} KB", grouped(count as u64), grouped(kilobytes as u64));
             let work = work + ", from the launch to the command";

@@ -33,9 +33,10 @@ async fn of_size(setup: Setup, cluster: &Cluster, count: usize) -> Result<Vec<Fi
     for id in &ids[1..] {
         master.launch(*id, &writing(10_000, "true")).await?;
     }
-    master.allocate_until("the others to end", |master| master.completed.len() == count - 1).await?;
+    master.allocate_until("the others to end", |master| master.completed.len() >= count - 1).await?;
     let written = cluster.nodes[0].log_folder().join(&application).join(&large).join("written");
-    wait_until("the large log", || Ok(written.exists()))?;
+    master.allocate_until("the large log", |master| written.exists() || !master.held.contains_key(&ids[0])).await?;
+    ensure!(written.exists(), "the large log's writer ended: {:?}", master.completed.last());
 
     let mut figures = Vec::new();
     let mut time = |what: &str, runs, work: &dyn Fn() -> Result<()>| {
