@@ -4,12 +4,13 @@
 //! Steps are short and bounded, and decoding, signing, encoding and storing all happen outside the lock.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use heddle_cluster::{Cluster, Commit, CommitId, Effect, NodeReports, Refresh, View};
 use heddle_gate::Gate;
 use heddle_model::{NodeId, Refusal, RefusalKind, Timestamp};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, mpsc, oneshot};
 
@@ -135,11 +136,19 @@ impl Engine {
 
     async fn finish_view(&self, mut refresh: Refresh) -> View {
         loop {
-            if let Some(view) = self.step(|cluster| cluster.continue_view(&mut refresh, VIEW_BUDGET)) {
+            if let Some(view) = self.give_way_after(|cluster| cluster.continue_view(&mut refresh, VIEW_BUDGET)) {
                 return view;
             }
             tokio::task::yield_now().await;
         }
+    }
+
+    /// A step that hands the lock to whoever waits, who would otherwise wake to find it taken for the next step.
+    fn give_way_after<T>(&self, command: impl FnOnce(&mut Cluster) -> T) -> T {
+        let mut core = self.lock();
+        let answer = self.step_locked(&mut core, command);
+        MutexGuard::unlock_fair(core);
+        answer
     }
 
     /// Completes at the first event after this call.
@@ -183,7 +192,9 @@ impl Engine {
     /// Blocks until there are changes to store. `None` once the manager is stopping and all are stored.
     pub(crate) fn next_commit(&self) -> Option<Commit> {
         let is_idle = |core: &mut Core| !core.cluster.has_changes() && !core.is_closing;
-        self.0.changed.wait_while(self.lock(), is_idle).expect("no step has panicked").cluster.poll_commit()
+        let mut core = self.lock();
+        self.0.changed.wait_while(&mut core, is_idle);
+        core.cluster.poll_commit()
     }
 
     pub(crate) fn committed(&self, id: CommitId) {
@@ -201,8 +212,8 @@ impl Engine {
         for (_, waiter) in core.waiters.drain(..) {
             waiter.send(Err(cause.to_owned())).ok();
         }
-        let waited = self.0.changed.wait_timeout_while(core, pause, |core| !core.is_closing);
-        !waited.expect("no step has panicked").0.is_closing
+        self.0.changed.wait_while_for(&mut core, |core| !core.is_closing, pause);
+        !core.is_closing
     }
 
     /// Lets the writer finish.
@@ -242,6 +253,6 @@ impl Engine {
     }
 
     fn lock(&self) -> MutexGuard<'_, Core> {
-        self.0.core.lock().expect("no step has panicked")
+        self.0.core.lock()
     }
 }
