@@ -72,21 +72,20 @@ impl Manager {
         let gate = Gate::new(&settings.access)?;
         gate.log_in(Role::Manager, &settings)?;
         let listeners = Listeners::bind(&gate, &mut settings)?;
-        let stop = CancellationToken::new();
+        let (stop, lane) = (CancellationToken::new(), Lane::start()?);
         let (office, duty) = if let Some(availability) = settings.manager.availability.clone() {
             let (seat, election) = join_election(&settings.manager, availability).await?;
-            let office = Arc::new(Office::new(gate, Some(seat)));
+            let office = Arc::new(Office::new(gate, lane.handle(), Some(seat)));
             let succession =
                 Succession { office: office.clone(), election, settings: settings.clone(), loader: loader.clone() };
             let resign = CancellationToken::new();
             (office, Duty::Shared(tokio::spawn(succession.run(resign.clone())), resign))
         } else {
-            let workers = Term::begin(&gate, settings.clone(), SqliteStore::open(state)?, Tenure::default()).await?;
-            let office = Arc::new(Office::new(gate, None));
+            let office = Arc::new(Office::new(gate, lane.handle(), None));
+            let workers = Term::begin(&office, settings.clone(), SqliteStore::open(state)?, Tenure::default()).await?;
             office.install(Some(workers.term.clone()));
             (office, Duty::Alone(workers))
         };
-        let lane = Lane::start()?;
         let servers = vec![
             serve(listeners.client, &office, |term| term.client.clone())?,
             lane.serve(listeners.master, |listener| serve(listener, &office, |term| term.master.clone()))?,

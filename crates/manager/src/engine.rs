@@ -12,7 +12,9 @@ use heddle_gate::Gate;
 use heddle_model::{NodeId, Refusal, RefusalKind, Timestamp};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::clock::Clock;
 use crate::tenure::Tenure;
@@ -27,6 +29,7 @@ pub(crate) struct Engine(Arc<Shared>);
 struct Shared {
     core: Mutex<Core>,
     gate: Gate,
+    lane: Handle,
     renewer: OnceLock<Arc<Renewer>>,
     /// Wakes the store's writer.
     changed: Condvar,
@@ -53,7 +56,12 @@ struct Core {
 
 impl Engine {
     /// The receiver gets every effect but the nudges.
-    pub(crate) fn new(cluster: Cluster, gate: Gate, tenure: Tenure) -> (Self, mpsc::UnboundedReceiver<Effect>) {
+    pub(crate) fn new(
+        cluster: Cluster,
+        gate: Gate,
+        lane: Handle,
+        tenure: Tenure,
+    ) -> (Self, mpsc::UnboundedReceiver<Effect>) {
         let (effects, receiver) = mpsc::unbounded_channel();
         let core = Core {
             clock: Clock::starting_at(cluster.now()),
@@ -66,7 +74,16 @@ impl Engine {
         };
         let (changed, deadline_moved, news, renewer) = Default::default();
         (
-            Self(Arc::new(Shared { core: Mutex::new(core), gate, renewer, changed, deadline_moved, news, effects })),
+            Self(Arc::new(Shared {
+                core: Mutex::new(core),
+                gate,
+                lane,
+                renewer,
+                changed,
+                deadline_moved,
+                news,
+                effects,
+            })),
             receiver,
         )
     }
@@ -134,21 +151,28 @@ impl Engine {
         self.finish_view(self.step(Cluster::begin_node_view)).await.nodes
     }
 
+    /// Later steps run on the lane, between whatever calls have come there. From another thread they would take turns
+    /// at the lock with single calls, and the rest would pile up.
     async fn finish_view(&self, mut refresh: Refresh) -> View {
-        loop {
-            if let Some(view) = self.give_way_after(|cluster| cluster.continue_view(&mut refresh, VIEW_BUDGET)) {
-                return view;
-            }
-            tokio::task::yield_now().await;
+        let engine = self.clone();
+        let mut advance = move || engine.step(|cluster| cluster.continue_view(&mut refresh, VIEW_BUDGET));
+        if let Some(view) = advance() {
+            return view;
         }
-    }
-
-    /// A step that hands the lock to whoever waits, who would otherwise wake to find it taken for the next step.
-    fn give_way_after<T>(&self, command: impl FnOnce(&mut Cluster) -> T) -> T {
-        let mut core = self.lock();
-        let answer = self.step_locked(&mut core, command);
-        MutexGuard::unlock_fair(core);
-        answer
+        let rest = AbortOnDropHandle::new(self.0.lane.spawn(async move {
+            loop {
+                tokio::task::yield_now().await;
+                if let Some(view) = advance() {
+                    return view;
+                }
+            }
+        }));
+        match rest.await {
+            Ok(view) => view,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            // The manager is stopping, and the caller's task ends too.
+            Err(_) => std::future::pending().await,
+        }
     }
 
     /// Completes at the first event after this call.

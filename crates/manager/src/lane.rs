@@ -1,12 +1,12 @@
-//! Threads that serve only nodes and masters.
+//! Threads that serve nodes and masters.
 //!
-//! No client's listing can hold up a heartbeat there. They are few, as all take turns at the core, and a call costs less on
+//! Clients' calls are decoded and answered elsewhere. They are few, as all take turns at the core, and a call costs less on
 //! a thread that has served the one before.
 
 use std::io;
 
 use tokio::net::TcpListener;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 
 /// With more, they would only wait for each other.
 const MOST_THREADS: usize = 4;
@@ -20,6 +20,10 @@ impl Lane {
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(threads.clamp(1, MOST_THREADS)).thread_name("heddle-lane").enable_all();
         Ok(Self(Some(builder.build()?)))
+    }
+
+    pub(crate) fn handle(&self) -> Handle {
+        self.0.as_ref().expect("it is there until the drop").handle().clone()
     }
 
     /// The tasks that `serve` starts run here.

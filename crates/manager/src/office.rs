@@ -11,6 +11,7 @@ use heddle_gate::{Gate, audit};
 use heddle_model::settings::Availability;
 use heddle_model::{Caller, Refusal, RefusalKind};
 use heddle_store::zookeeper::{Leader, Witness};
+use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use crate::term::Term;
@@ -21,6 +22,7 @@ pub(crate) const HAND_OVER: &str = "hand over the lead";
 
 pub(crate) struct Office {
     pub(crate) gate: Gate,
+    pub(crate) lane: Handle,
     pub(crate) seat: Option<Seat>,
     term: watch::Sender<Option<Arc<Term>>>,
 }
@@ -48,8 +50,8 @@ impl From<Absence> for Refusal {
 }
 
 impl Office {
-    pub(crate) fn new(gate: Gate, seat: Option<Seat>) -> Self {
-        Self { gate, seat, term: watch::Sender::default() }
+    pub(crate) fn new(gate: Gate, lane: Handle, seat: Option<Seat>) -> Self {
+        Self { gate, lane, seat, term: watch::Sender::default() }
     }
 
     pub(crate) fn install(&self, term: Option<Arc<Term>>) {

@@ -55,7 +55,7 @@ impl Succession {
         (own.scheduler, own.hosts, own.topology, own.node_capacities) =
             (theirs.scheduler, theirs.hosts, theirs.topology, theirs.node_capacities);
         self.office.gate.refresh(&fresh.access);
-        Term::begin(&self.office.gate, settings, leadership.store(), Tenure::under(leadership)).await
+        Term::begin(&self.office, settings, leadership.store(), Tenure::under(leadership)).await
     }
 
     async fn lead(&self, workers: Workers, stop: &CancellationToken) -> Option<String> {

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
 use heddle_cluster::{Cluster, Effect};
-use heddle_gate::Gate;
 use heddle_model::settings::Settings;
 use heddle_store::Store;
 use tokio::sync::mpsc;
@@ -17,6 +16,7 @@ use crate::daemon::StartError;
 use crate::engine::Engine;
 use crate::keys::Keys;
 use crate::launcher::Launcher;
+use crate::office::Office;
 use crate::rpc::{ClientPort, MasterPort, TrackerPort};
 use crate::service::Services;
 use crate::storage::Storage;
@@ -47,7 +47,7 @@ pub(crate) struct Workers {
 impl Term {
     /// `settings` has the bound ports.
     pub(crate) async fn begin(
-        gate: &Gate,
+        office: &Office,
         settings: Settings,
         store: impl Store + 'static,
         tenure: Tenure,
@@ -60,7 +60,7 @@ impl Term {
         };
         let (storage, life, cluster) = tokio::task::spawn_blocking(recover).await.map_err(std::io::Error::from)??;
         let bound = cluster.settings().clone();
-        let (engine, effects) = Engine::new(cluster, gate.clone(), tenure.clone());
+        let (engine, effects) = Engine::new(cluster, office.gate.clone(), office.lane.clone(), tenure.clone());
 
         engine.keep_tokens(&settings, tenure.clone()).await;
         let mut tasks = JoinSet::new();
